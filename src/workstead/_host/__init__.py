@@ -1,0 +1,1 @@
+"""What Workstead needs from the host's operating system: locks, timers and careful work in directories."""

@@ -1,0 +1,142 @@
+"""Work in a directory that a sandbox controls.
+
+Any name in it may become a link at any moment, so every step goes by descriptor and none follows a link.
+Its owner may also have taken away their own permissions (`chmod 0`), which are then lent back for a moment.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_NEEDS_PERMISSION = os.geteuid() != 0
+
+# What an operation raises when the sandbox removed or replaced its target in the meantime.
+MOVED_AWAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
+
+
+@contextmanager
+def entered(root: Path, path: bytes, *, writing: bool = False) -> Iterator[int]:
+    """A descriptor of the directory at `path` beneath `root`, in which names can be listed and looked up."""
+    names = [name for name in path.split(b"/") if name]
+    fd = os.open(root, _DIRECTORY)
+    restore: int | None = None
+    try:
+        for depth, name in enumerate(names, 1):
+            child, mode = _open_lending(fd, name, _DIRECTORY, 0o700 if writing and depth == len(names) else 0o500)
+            _leave(fd, restore)
+            fd, restore = child, mode
+        yield fd
+    finally:
+        _leave(fd, restore)
+
+
+def open_file(directory: int, name: bytes, flags: int = os.O_RDONLY) -> int:
+    """Open a regular file, and nothing else: a FIFO would block for ever."""
+    needed = 0o400 if flags & os.O_ACCMODE == os.O_RDONLY else 0o600
+    fd, restore = _open_lending(directory, name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, needed)
+    if restore is not None:
+        os.fchmod(fd, restore)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(errno.ENXIO, "Not a regular file")
+    return fd
+
+
+def write_sparsely(fd: int, pieces: Iterable[bytes]) -> None:
+    """Fill a new file, leaving a hole wherever a large piece is all zeros."""
+    ends_in_hole = False
+    with open(fd, "wb", closefd=False) as file:
+        for piece in pieces:
+            ends_in_hole = len(piece) >= 65536 and piece[0] == 0 and piece == bytes(len(piece))
+            if ends_in_hole:
+                file.seek(len(piece), os.SEEK_CUR)
+            else:
+                file.write(piece)
+        if ends_in_hole:
+            file.truncate()
+
+
+def change_mode(directory: int, name: bytes, mode: int) -> None:
+    """`chmod` that refuses to follow a link."""
+    if not hasattr(os, "O_PATH"):
+        os.chmod(name, mode, dir_fd=directory, follow_symlinks=False)
+        return
+    handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=directory)
+    try:
+        if stat.S_ISLNK(os.fstat(handle).st_mode):
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+        os.chmod(f"/proc/self/fd/{handle}", mode)
+    finally:
+        os.close(handle)
+
+
+def remove(directory: int, name: bytes) -> None:
+    """Remove whatever is at `name`, if anything, however deep or locked."""
+    with suppress(FileNotFoundError):
+        if not stat.S_ISDIR(os.lstat(name, dir_fd=directory).st_mode):
+            os.unlink(name, dir_fd=directory)
+            return
+        top, _ = _open_lending(directory, name, _DIRECTORY, 0o700)
+        try:
+            _empty(top)
+        finally:
+            os.close(top)
+        os.rmdir(name, dir_fd=directory)
+
+
+def remove_tree(path: Path) -> None:
+    with suppress(FileNotFoundError), entered(path.parent.resolve(), b"") as parent:
+        remove(parent, os.fsencode(path.name))
+
+
+def sync(path: Path) -> None:
+    """Make a file's content, or a directory's names, survive power loss."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def _empty(top: int) -> None:
+    # Nested directories are moved up beside their parents, so that depth costs neither stack nor descriptors.
+    waiting = [os.fsencode(name) for name in os.listdir(top)]
+    while waiting:
+        name = waiting.pop()
+        if not stat.S_ISDIR(os.lstat(name, dir_fd=top).st_mode):
+            os.unlink(name, dir_fd=top)
+            continue
+        with ExitStack() as stack:
+            inner, _ = _open_lending(top, name, _DIRECTORY, 0o700)
+            stack.callback(os.close, inner)
+            for entry in list(stack.enter_context(os.scandir(inner))):
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(os.urandom(12).hex().encode())
+                    change_mode(inner, os.fsencode(entry.name), 0o700)
+                    os.rename(entry.name, waiting[-1], src_dir_fd=inner, dst_dir_fd=top)
+                else:
+                    os.unlink(entry.name, dir_fd=inner)
+        os.rmdir(name, dir_fd=top)
+
+
+def _open_lending(directory: int, name: bytes, flags: int, needed: int) -> tuple[int, int | None]:
+    """Open `name` with the permission bits `needed`. Returns the mode to put back, if they had to be lent."""
+    restore = None
+    if _NEEDS_PERMISSION:
+        mode = os.lstat(name, dir_fd=directory).st_mode
+        if mode & needed != needed:
+            restore = stat.S_IMODE(mode)
+            change_mode(directory, name, restore | needed)
+    return os.open(name, flags, dir_fd=directory), restore
+
+
+def _leave(fd: int, restore: int | None) -> None:
+    try:
+        if restore is not None:
+            os.fchmod(fd, restore)
+    finally:
+        os.close(fd)

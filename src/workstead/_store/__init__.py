@@ -1,0 +1,29 @@
+"""A workspace's SQLite database. Nothing outside this package knows SQL; docs/format.md is its specification."""
+
+from workstead._store.chunks import CHUNK_SIZE, Chunks, digests_of
+from workstead._store.content import Content
+from workstead._store.diff import Delta
+from workstead._store.node import Node, alike, storable_time
+from workstead._store.replay import replay
+from workstead._store.stage import Stage
+from workstead._store.steps import StepRecord
+from workstead._store.store import StaleError, Store
+from workstead._store.tree import ROOT, Tree
+
+__all__ = [
+    "CHUNK_SIZE",
+    "ROOT",
+    "Chunks",
+    "Content",
+    "Delta",
+    "Node",
+    "Stage",
+    "StaleError",
+    "StepRecord",
+    "Store",
+    "Tree",
+    "alike",
+    "digests_of",
+    "replay",
+    "storable_time",
+]

@@ -1,0 +1,94 @@
+"""File content, in pieces named by their SHA-256."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from workstead._errors import FormatError
+from workstead._store.database import Database
+from workstead._store.node import Node
+
+CHUNK_SIZE = 256 * 1024
+DIGEST_SIZE = 32
+_BUFFER_BYTES = 8 << 20
+
+
+def digests_of(content: bytes) -> list[bytes]:
+    return [content[start : start + DIGEST_SIZE] for start in range(0, len(content), DIGEST_SIZE)]
+
+
+class Chunks:
+    """Reads chunks from every layer, and holds new ones until their step commits.
+
+    Past a few megabytes, new chunks go to the database ahead of the step, where nothing refers to them yet.
+    That keeps memory flat, and lets other writers in while a large file arrives.
+    """
+
+    def __init__(self, layers: Sequence[Database]) -> None:
+        self._layers = layers
+        self._pending: dict[bytes, bytes] = {}
+        self._pending_bytes = 0
+        self._tail_users: Counter[bytes] = Counter()
+
+    def get(self, digest: bytes) -> bytes:
+        if (data := self._pending.get(digest)) is not None:
+            return data
+        for layer in self._layers:
+            for (stored,) in layer.query("SELECT data FROM chunks WHERE digest = ?", (digest,)):
+                if isinstance(stored, bytes) and hashlib.sha256(stored).digest() == digest:
+                    return stored
+        raise FormatError(
+            f"The database of {self._layers[0].name} is damaged: chunk {digest.hex()[:16]} is missing or altered. "
+            "Restore a backup."
+        )
+
+    def read(self, node: Node) -> Iterator[bytes]:
+        return map(self.get, digests_of(node.content))
+
+    def put(self, data: bytes) -> bytes:
+        digest = hashlib.sha256(data).digest()
+        if digest not in self._pending:
+            if self._pending_bytes >= _BUFFER_BYTES:
+                self.flush()
+            self._pending[digest] = data
+            self._pending_bytes += len(data)
+        return digest
+
+    def put_all(self, pieces: Iterable[bytes]) -> tuple[int, bytes]:
+        """Cut a stream into chunks. Returns its size, and its digests end to end."""
+        size, digests, rest = 0, [], b""
+        for piece in pieces:
+            size += len(piece)
+            start = 0
+            while len(piece) - start >= (room := CHUNK_SIZE - len(rest)):
+                digests.append(self.put(rest + piece[start : start + room]))
+                start, rest = start + room, b""
+            rest += piece[start:]
+        if rest:
+            digests.append(self.put(rest))
+        return size, b"".join(digests)
+
+    def track(self, old: Node | None, new: Node) -> None:
+        """Follow a staged file's last chunk, so that a loop of appends stores its result and not every stage of it."""
+        if new.size % CHUNK_SIZE and new.is_file:
+            self._tail_users[new.content[-DIGEST_SIZE:]] += 1
+        if old is not None and old.size % CHUNK_SIZE and old.is_file:
+            tail = old.content[-DIGEST_SIZE:]
+            self._tail_users[tail] -= 1
+            if not self._tail_users[tail]:
+                del self._tail_users[tail]
+                self._pending_bytes -= len(self._pending.pop(tail, b""))
+
+    def flush(self) -> None:
+        if not self._pending:
+            return
+        own, *bases = self._layers
+        new = [
+            (digest, data)
+            for digest, data in self._pending.items()
+            if not any(base.query("SELECT 1 FROM chunks WHERE digest = ?", (digest,)) for base in bases)
+        ]
+        with own.transaction(durable=False):  # the step's own commit syncs these too
+            own.execute_many("INSERT OR IGNORE INTO chunks (digest, data) VALUES (?, ?)", new)
+        self._pending.clear()
+        self._pending_bytes = 0

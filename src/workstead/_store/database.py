@@ -1,0 +1,136 @@
+"""One SQLite connection, shared between threads, whose errors come out as Workstead's own."""
+
+import errno
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from workstead._errors import BusyError, ClosedError, FormatError, file_error
+
+_BUSY_SECONDS = 120
+_WAL_BYTES_KEPT = 8 << 20
+
+
+class Database:
+    """Connects on first use. No cursor outlives a call, so the connection can be dropped between any two."""
+
+    def __init__(self, path: Path, name: str, *, immutable: bool = False) -> None:
+        self.path = path
+        self.name = name  # what errors call it, since a host path must not reach an agent
+        self._immutable = immutable
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._durable = True
+        self._closed = False
+        with _registry_lock:
+            _databases.add(self)
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        with self._lock:
+            try:
+                return (self._connection or self._connect()).execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise translated(error, self.name) from None
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._lock:
+            try:
+                (self._connection or self._connect()).executemany(sql, rows)
+            except sqlite3.Error as error:
+                raise translated(error, self.name) from None
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """Exclude every other writer, and commit at the end. One inside another is part of the outer one.
+
+        Without `durable` there is no fsync: the commit survives the process, but perhaps not the machine.
+        """
+        with self._lock:
+            connection = self._connection or self._connect()
+            if connection.in_transaction:
+                yield
+                return
+            if durable != self._durable:
+                self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            try:
+                self.query("BEGIN IMMEDIATE")
+                yield
+                self.query("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    self.query("ROLLBACK")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._disconnect()
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._closed:
+            raise ClosedError(f"{self.name} is closed. Open it again with workstead.open().")
+        uri = f"{self.path.absolute().as_uri()}?{'immutable=1' if self._immutable else 'mode=rw'}"
+        try:
+            connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+            try:
+                connection.executescript(f"""
+                    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA trusted_schema = OFF;
+                    PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = {_WAL_BYTES_KEPT};
+                """)
+            except BaseException:
+                connection.close()
+                raise
+        except sqlite3.Error as error:
+            raise translated(error, self.name) from None
+        self._connection, self._durable = connection, True
+        return connection
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+
+
+def translated(error: sqlite3.Error, name: str) -> Exception:
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_FULL:
+            return file_error(errno.ENOSPC)
+        case sqlite3.SQLITE_IOERR if error.sqlite_errorcode == sqlite3.SQLITE_IOERR_SHMSIZE:
+            return file_error(errno.ENOSPC)
+        case sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN:
+            return file_error(errno.EIO, detail=f"the database of {name}: {error.sqlite_errorname}")
+        case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+            return file_error(errno.EROFS, detail=f"the database of {name} cannot be written")
+        case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+            return BusyError(f"Another process has been writing to {name} for {_BUSY_SECONDS} seconds. Try again.")
+        case _:
+            return FormatError(f"The database of {name} is damaged ({error}). Restore a backup.")
+
+
+# SQLite's locks do not survive `fork()`, though its belief in them does. So no connection is open across one.
+_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
+_registry_lock = threading.RLock()
+_paused: list[Database] = []
+
+
+def _pause_all() -> None:
+    with _registry_lock:
+        databases = list(_databases)
+    # A writer reads layers inside its transaction, so take the locks in that order too.
+    for database in sorted(databases, key=lambda database: (database._immutable, id(database))):
+        database._lock.acquire()
+        _paused.append(database)
+        database._disconnect()
+
+
+def _resume_all() -> None:
+    while _paused:
+        _paused.pop()._lock.release()
+
+
+os.register_at_fork(before=_pause_all, after_in_parent=_resume_all, after_in_child=_resume_all)

@@ -1,0 +1,123 @@
+"""Apply changes, by path, to a tree other than the one they were made on."""
+
+import stat
+from collections.abc import Sequence
+
+from workstead._store.diff import Delta
+from workstead._store.node import Node, alike
+from workstead._store.stage import Stage
+
+
+def replay(stage: Stage, deltas: Sequence[Delta]) -> list[bytes]:
+    """Make each path what its delta says, whatever is there now. `deltas` has parents before their children.
+
+    Returns the conflicts: paths where that overrode something which the deltas did not expect. A directory
+    that holds names the deltas do not know is kept rather than removed, and those names count as conflicts.
+    """
+    return _Replay(stage).run(deltas)
+
+
+class _Replay:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._conflicts: set[bytes] = set()
+        self._directories: dict[bytes, Node | None] = {b"": stage.root}
+        self._inodes: dict[int, int] = {}  # the deltas' inode numbers, to the stage's
+
+    def run(self, deltas: Sequence[Delta]) -> list[bytes]:
+        wanted = [delta for delta in deltas if self._check(delta)]
+        kept: set[bytes] = set()
+        # Removals go first, so that a file which was renamed is free to keep its inode.
+        for delta in reversed(wanted):
+            self._clear(delta, kept)
+        for path, _, after in wanted:
+            if after is not None:
+                self._place(path, after)
+        # Last, since changing a directory's names moves its time.
+        for path, _, after in deltas:
+            if after and after.is_dir and (directory := self._directory(path)):
+                self._stage.set_time(directory, after.mtime_ns)
+        return sorted(self._conflicts)
+
+    def _check(self, delta: Delta) -> bool:
+        """Note a conflict if there is one, and say whether the delta has anything to apply."""
+        path, before, after = delta
+        current = self._find(path)
+        if alike(before, after) and (not alike(current, before) or (after and after.is_dir)):
+            return False  # only a time or a link count moved, which is no reason to override anyone
+        if not alike(current, before) and not alike(current, after):
+            self._conflicts.add(path)
+        return True
+
+    def _clear(self, delta: Delta, kept: set[bytes]) -> None:
+        path, before, after = delta
+        current = self._find(path)
+        if current is None or (after is not None and _updates_in_place(current, before, after)):
+            return
+        if current.is_dir and (strangers := self._stage.children(current)):
+            self._conflicts.update({path + b"/" + name for name in strangers} - kept)
+            if after is None:
+                kept.add(path)
+                return
+        folder, _, name = path.rpartition(b"/")
+        self._stage.unlink(self._made(folder), name, current)
+        if current.is_dir:
+            self._directories[path] = None
+            if strangers:
+                self._directories = {b"": self._stage.root}
+
+    def _place(self, path: bytes, after: Node) -> None:
+        stage = self._stage
+        folder, _, name = path.rpartition(b"/")
+        parent = self._made(folder)
+        current = stage.lookup(parent, name)
+        if current is None:
+            ino = self._inodes.get(after.ino, after.ino)
+            if stage.node(ino) is not None and after.links == 1:
+                ino = stage.new_ino()  # it lives on under another name, and was never meant to be a hard link
+            stage.link(parent, name, after._replace(ino=ino))
+            current = stage.lookup(parent, name)
+            assert current is not None
+        self._inodes[after.ino] = current.ino
+        stage.put(after._replace(ino=current.ino, links=current.links))
+        if after.is_dir:
+            self._directories[path] = current
+
+    def _find(self, path: bytes) -> Node | None:
+        folder, _, name = path.rpartition(b"/")
+        parent = self._directory(folder)
+        return parent and self._stage.lookup(parent, name)
+
+    def _directory(self, path: bytes) -> Node | None:
+        unknown = []
+        while path not in self._directories:
+            unknown.append(path)
+            path = path.rpartition(b"/")[0]
+        node = self._directories[path]
+        for path in reversed(unknown):
+            node = node and self._stage.lookup(node, path.rpartition(b"/")[2])
+            node = self._directories[path] = node if node and node.is_dir else None
+        return node
+
+    def _made(self, path: bytes) -> Node:
+        """The directory at `path`, made again if another step has removed or replaced it."""
+        missing = []
+        while (directory := self._directory(path)) is None:
+            missing.append(path)
+            path = path.rpartition(b"/")[0]
+        for path in reversed(missing):
+            name = path.rpartition(b"/")[2]
+            self._conflicts.add(path)
+            if obstacle := self._stage.lookup(directory, name):
+                self._stage.unlink(directory, name, obstacle)
+            directory = self._directories[path] = self._stage.create(directory, name, stat.S_IFDIR | 0o755)
+        return directory
+
+
+def _updates_in_place(current: Node, before: Node | None, after: Node) -> bool:
+    if stat.S_IFMT(current.mode) != stat.S_IFMT(after.mode):
+        return False
+    if current.is_dir or current.ino == after.ino:
+        return True
+    # The delta wrote through this name, and another step has since put a different file there.
+    return before is not None and before.ino == after.ino and current.links == after.links == 1

@@ -1,0 +1,52 @@
+"""How a stage becomes rows, and which rows a range of steps wrote."""
+
+from workstead._store.database import Database
+from workstead._store.schema import LIVE
+from workstead._store.stage import Stage
+from workstead._store.tree import Touched, Tree
+
+
+def write(stage: Stage, revision: int) -> None:
+    """End the rows that `stage` replaces and add its own, inside the caller's transaction."""
+    own, *bases = stage.base.layers
+    below = Tree(bases, 0)
+    stage.chunks.flush()
+
+    own.execute_many(
+        f"UPDATE inodes SET died = {revision} WHERE ino = ? AND died = {LIVE}",
+        [(ino,) for ino in stage.nodes if ino not in stage.created],
+    )
+    # A removal needs a row of its own only where a layer below would show through.
+    own.execute_many(
+        f"INSERT INTO inodes VALUES (?, {revision}, {LIVE}, ?, ?, ?, ?, ?)",
+        [
+            node if node.links else node._replace(size=0, content=b"")
+            for node in stage.nodes.values()
+            if node.links or (bases and below.node(node.ino))
+        ],
+    )
+
+    entries = [(parent, name, ino) for parent, names in stage.entries.items() for name, ino in names.items()]
+    own.execute_many(
+        f"UPDATE entries SET died = {revision} WHERE parent = ? AND name = ? AND died = {LIVE}",
+        [(parent, name) for parent, name, _ in entries if parent not in stage.created],
+    )
+    own.execute_many(
+        f"INSERT INTO entries VALUES (?, ?, {revision}, {LIVE}, ?)",
+        [entry for entry in entries if entry[2] is not None or (bases and below.ino_at(entry[0], entry[1]))],
+    )
+
+
+def touched(database: Database, since: int, until: int) -> Touched:
+    """The keys of the rows that began or ended after revision `since`, up to and including `until`."""
+
+    def keys(columns: str, table: str) -> str:
+        return (
+            f"SELECT {columns} FROM {table} INDEXED BY {table}_born WHERE born > ?1 AND born <= ?2 UNION ALL "
+            f"SELECT {columns} FROM {table} INDEXED BY {table}_died WHERE died > ?1 AND died <= ?2 AND died < {LIVE}"
+        )
+
+    return Touched(
+        set(database.query(keys("parent, name", "entries"), (since, until))),
+        {ino for (ino,) in database.query(keys("ino", "inodes"), (since, until))},
+    )

@@ -1,0 +1,84 @@
+"""The tables of the format, and the check that a database holds a version we can read."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from workstead._errors import FormatError
+from workstead._store.database import Database, translated
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"Wstd")
+
+# `died` of a row that is valid still. A number, not NULL, so that "valid at R" is one index range.
+LIVE = 2**62
+
+_TABLES = f"""
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE inodes (
+    ino INTEGER NOT NULL, born INTEGER NOT NULL, died INTEGER NOT NULL,
+    mode INTEGER NOT NULL, size INTEGER NOT NULL, mtime_ns INTEGER NOT NULL, links INTEGER NOT NULL,
+    content BLOB NOT NULL,
+    PRIMARY KEY (ino, died)
+) WITHOUT ROWID;
+CREATE INDEX inodes_born ON inodes (born);
+CREATE INDEX inodes_died ON inodes (died) WHERE died < {LIVE};
+
+CREATE TABLE entries (
+    parent INTEGER NOT NULL, name BLOB NOT NULL, born INTEGER NOT NULL, died INTEGER NOT NULL, ino INTEGER,
+    PRIMARY KEY (parent, name, died)
+) WITHOUT ROWID;
+CREATE INDEX entries_listing ON entries (parent, died, born, ino);
+CREATE INDEX entries_ino ON entries (ino, died, born);
+CREATE INDEX entries_born ON entries (born);
+CREATE INDEX entries_died ON entries (died) WHERE died < {LIVE};
+
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+
+CREATE TABLE steps (
+    revision INTEGER PRIMARY KEY, id TEXT NOT NULL, at REAL NOT NULL, actor TEXT, op TEXT NOT NULL,
+    target BLOB NOT NULL, changed INTEGER NOT NULL, detail TEXT NOT NULL, stdout BLOB NOT NULL, stderr BLOB NOT NULL
+);
+CREATE INDEX steps_id ON steps (id);
+
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY, at REAL NOT NULL, actor TEXT, target BLOB NOT NULL, backend TEXT NOT NULL,
+    owner TEXT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE snapshots (
+    id TEXT PRIMARY KEY, label TEXT UNIQUE, revision INTEGER NOT NULL, at REAL NOT NULL
+) WITHOUT ROWID;
+"""
+
+
+def create(path: Path, name: str) -> None:
+    """Write an empty database at a path that nobody else knows yet. The caller syncs it and moves it into place."""
+    os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+            connection.executescript(f"""
+                PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL;
+                PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+                BEGIN;
+                PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
+                {_TABLES}
+                COMMIT;
+                PRAGMA journal_mode = WAL;
+            """)
+    except sqlite3.Error as error:
+        raise translated(error, name) from None
+
+
+def check(database: Database) -> None:
+    """Refuse a database that is not ours, or is newer than this code."""
+    [(application, version)] = database.query("SELECT * FROM pragma_application_id, pragma_user_version")
+    if application != APPLICATION_ID or version < 1:
+        raise FormatError(f"The database of {database.name} is damaged or is not Workstead's. Restore a backup.")
+    if version > FORMAT_VERSION:
+        raise FormatError(
+            f"{database.name} has format version {version}, and this Workstead reads up to {FORMAT_VERSION}. "
+            "Upgrade Workstead to open it."
+        )

@@ -1,0 +1,62 @@
+"""The record of steps: one row for each revision."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from workstead._store.database import Database
+
+
+class StepRecord(NamedTuple):
+    id: str  # a run that was checkpointed has several records with one id
+    op: str
+    target: bytes  # a path, or the start of a run's source
+    actor: str | None = None
+    detail: Mapping[str, Any] = {}
+    stdout: bytes = b""
+    stderr: bytes = b""
+    # The store fills these in.
+    revision: int = 0
+    at: float = 0.0
+    changed: bool = False
+
+    @staticmethod
+    def new_id() -> str:
+        """Ids sort by time, so each new one lands on the last page of their index."""
+        return f"{time.time_ns() // 1_000_000:011x}{os.urandom(4).hex()}"
+
+
+_SELECT = "SELECT id, op, target, actor, detail, stdout, stderr, revision, at, changed FROM steps"
+
+
+class Steps:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def head(self) -> int:
+        revision: int = self._database.query("SELECT coalesce(max(revision), 0) FROM steps")[0][0]
+        return revision
+
+    def add(self, step: StepRecord, revision: int, *, changed: bool) -> None:
+        described = (step.actor, step.op, step.target, changed, json.dumps(step.detail), step.stdout, step.stderr)
+        self._database.query(
+            "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (revision, step.id, time.time(), *described)
+        )
+
+    def with_id(self, id: str) -> list[StepRecord]:
+        """The records of one step, oldest first."""
+        return self._select("WHERE id = ? ORDER BY revision", id)
+
+    def id_at(self, revision: int) -> str | None:
+        rows = self._database.query("SELECT id FROM steps WHERE revision = ?", (revision,))
+        return rows[0][0] if rows else None
+
+    def _select(self, clause: str, *parameters: object) -> list[StepRecord]:
+        return [
+            StepRecord(id, op, target, actor, json.loads(detail), stdout, stderr, revision, at, bool(changed))
+            for id, op, target, actor, detail, stdout, stderr, revision, at, changed in self._database.query(
+                f"{_SELECT} {clause}", parameters
+            )
+        ]

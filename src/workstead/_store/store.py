@@ -1,0 +1,103 @@
+"""One workspace's database: its trees, its settings, and the one way a step is committed."""
+
+import json
+import stat
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import Any
+
+from workstead._host.directory import sync
+from workstead._store import rows, schema
+from workstead._store.chunks import Chunks
+from workstead._store.database import Database
+from workstead._store.diff import Delta, diff
+from workstead._store.node import Node
+from workstead._store.replay import replay
+from workstead._store.stage import Stage
+from workstead._store.steps import StepRecord, Steps
+from workstead._store.tree import ROOT, Tree
+
+
+class StaleError(Exception):
+    """Another step has changed something that a stage read."""
+
+
+class Store:
+    def __init__(self, path: Path, name: str) -> None:
+        self.database = Database(path, name)
+        self.layers = [self.database]
+        self.steps = Steps(self.database)
+        try:
+            schema.check(self.database)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def create(cls, path: Path, name: str, directories: Iterable[bytes], settings: Mapping[str, Any]) -> None:
+        """Write a new database, whose revision 0 holds `directories`, at a path that nobody else knows yet."""
+        schema.create(path, name)
+        with closing(cls(path, name)) as store, store.database.transaction(durable=False):
+            stage = store.stage()
+            stage.put(Node(ROOT, stat.S_IFDIR | 0o755, 0, time.time_ns(), 1, b""))
+            for directory in directories:
+                parent = stage.root
+                for part in directory.strip(b"/").split(b"/"):
+                    parent = stage.lookup(parent, part) or stage.create(parent, part, stat.S_IFDIR | 0o755)
+            rows.write(stage, 0)
+            for key, value in settings.items():
+                store.set_setting(key, value)
+        sync(path)
+
+    def tree(self, revision: int | None = None) -> Tree:
+        return Tree(self.layers, self.steps.head() if revision is None else revision)
+
+    def stage(self, chunks: Chunks | None = None) -> Stage:
+        return Stage(self.tree(), chunks)
+
+    def chunks(self) -> Chunks:
+        return Chunks(self.layers)
+
+    def deltas(self, old: int, new: int) -> list[Delta]:
+        """What turns the tree at revision `old` into the one at `new`, which may be the earlier."""
+        if old == new:
+            return []
+        return diff(self.tree(old), self.tree(new), rows.touched(self.database, min(old, new), max(old, new)))
+
+    def exclusive(self, *, durable: bool = True) -> AbstractContextManager[None]:
+        """Keep other writers out, so that a stage begun inside cannot go stale. It all commits at the end."""
+        return self.database.transaction(durable=durable)
+
+    def commit(self, stage: Stage, describe: Callable[[list[bytes]], StepRecord], *, strict: bool = False) -> int:
+        """Make `stage` the next revision, and return its number.
+
+        If other steps came first, the stage is replayed over them and wins; `describe` is told at which paths
+        it overrode them. With `strict`, `StaleError` is raised instead if they changed anything that it read.
+        """
+        with self.database.transaction(durable=stage.changed):
+            head, conflicts = self.steps.head(), []
+            if stage.changed and head != stage.base.revision:
+                touched = rows.touched(self.database, stage.base.revision, head)
+                if strict and stage.base.has_read(touched, self.tree(head)):
+                    raise StaleError
+                if touched.entries or touched.inodes:
+                    deltas, stage = stage.deltas(), Stage(self.tree(head), stage.chunks)
+                    conflicts = replay(stage, deltas)
+            if stage.changed:
+                rows.write(stage, head + 1)
+            self.steps.add(describe(conflicts), head + 1, changed=stage.changed)
+        return head + 1
+
+    def setting(self, key: str) -> Any:
+        found = self.database.query("SELECT value FROM meta WHERE key = ?", (key,))
+        return json.loads(found[0][0]) if found else None
+
+    def set_setting(self, key: str, value: Any) -> None:
+        with self.database.transaction():
+            self.database.query("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
+
+    def close(self) -> None:
+        for layer in self.layers:
+            layer.close()

@@ -1,0 +1,147 @@
+"""The file tree as it was at one revision."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from workstead._errors import FormatError
+from workstead._store.database import Database
+from workstead._store.node import Node
+
+ROOT = 1
+
+Entry = tuple[int, bytes]  # a directory's inode number, and a name in it
+
+_NODE = "SELECT ino, mode, size, mtime_ns, links, content FROM inodes"
+_VALID = "died > ?1 AND born <= ?1"
+
+
+class Touched(NamedTuple):
+    """The rows that some steps wrote."""
+
+    entries: set[Entry]
+    inodes: set[int]
+
+
+class Reader:
+    """What a committed tree and a staged one have in common. Paths are absolute, and no link is followed."""
+
+    def node(self, ino: int) -> Node | None:
+        raise NotImplementedError
+
+    def lookup(self, directory: Node, name: bytes) -> Node | None:
+        raise NotImplementedError
+
+    def children(self, directory: Node) -> dict[bytes, Node]:
+        raise NotImplementedError
+
+    def entries_of(self, ino: int) -> list[Entry]:
+        raise NotImplementedError
+
+    @property
+    def root(self) -> Node:
+        root = self.node(ROOT)
+        if root is None:
+            raise FormatError("The database is damaged: it has no root directory. Restore a backup.")
+        return root
+
+    def find(self, path: bytes) -> Node | None:
+        node: Node | None = self.root
+        for name in filter(None, path.split(b"/")):
+            if node is None or not node.is_dir:
+                return None
+            node = self.lookup(node, name)
+        return node
+
+    def descendants(self, path: bytes, directory: Node) -> Iterator[tuple[bytes, Node]]:
+        """Everything beneath a directory, parents before their children."""
+        waiting = [(path, directory)]
+        while waiting:
+            path, directory = waiting.pop()
+            for name, node in self.children(directory).items():
+                yield path + b"/" + name, node
+                if node.is_dir:
+                    waiting.append((path + b"/" + name, node))
+
+
+class Tree(Reader):
+    """A row never changes for a revision that has been committed, so this needs no transaction to stay consistent.
+
+    It remembers what it has read, both to save queries and to tell later whether a run's inputs have changed.
+    A row in an upper layer hides the row with the same key below it.
+    """
+
+    def __init__(self, layers: Sequence[Database], revision: int) -> None:
+        self.layers = layers
+        self.revision = revision
+        self._nodes: dict[int, Node | None] = {}
+        self._entries: dict[Entry, int | None] = {}
+        self._listings: dict[int, dict[bytes, int]] = {}
+
+    def node(self, ino: int) -> Node | None:
+        if ino not in self._nodes:
+            for layer in self.layers:
+                if rows := layer.query(f"{_NODE} WHERE ino = ?2 AND {_VALID} LIMIT 1", (self.revision, ino)):
+                    self._remember(rows)
+                    break
+        return self._nodes.setdefault(ino, None)
+
+    def ino_at(self, parent: int, name: bytes) -> int | None:
+        if (listing := self._listings.get(parent)) is not None:
+            return listing.get(name)
+        if (parent, name) not in self._entries:
+            sql = f"SELECT ino FROM entries WHERE parent = ?2 AND name = ?3 AND {_VALID} LIMIT 1"
+            for layer in self.layers:
+                if rows := layer.query(sql, (self.revision, parent, name)):
+                    break
+            self._entries[parent, name] = rows[0][0] if rows else None
+        return self._entries[parent, name]
+
+    def lookup(self, directory: Node, name: bytes) -> Node | None:
+        ino = self.ino_at(directory.ino, name)
+        return None if ino is None else self._named(ino)
+
+    def children(self, directory: Node) -> dict[bytes, Node]:
+        if directory.ino not in self._listings:
+            sql = f"SELECT name, ino FROM entries INDEXED BY entries_listing WHERE parent = ?2 AND {_VALID}"
+            merged: dict[bytes, int | None] = {}
+            for layer in reversed(self.layers):
+                merged.update(layer.query(sql, (self.revision, directory.ino)))
+            listing = {name: ino for name, ino in merged.items() if ino is not None}
+            self._load(listing.values())
+            self._listings[directory.ino] = listing
+        return {name: self._named(ino) for name, ino in self._listings[directory.ino].items()}
+
+    def entries_of(self, ino: int) -> list[Entry]:
+        sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ?2 AND {_VALID}"
+        found = {entry for layer in self.layers for entry in layer.query(sql, (self.revision, ino))}
+        return [entry for entry in found if len(self.layers) == 1 or self.ino_at(*entry) == ino]
+
+    def has_read(self, touched: Touched, later: "Tree") -> bool:
+        """Whether anything read from this tree is among `touched`, a directory's time aside."""
+        if any(entry in self._entries or entry[0] in self._listings for entry in touched.entries):
+            return True
+        for ino in touched.inodes:
+            if (was := self._nodes.get(ino)) is not None:
+                now = later.node(ino)
+                if now is None or not was.is_dir or was.mode != now.mode:
+                    return True
+        return False
+
+    def _named(self, ino: int) -> Node:
+        node = self._nodes.get(ino) or self.node(ino)
+        if node is None:
+            raise FormatError(
+                f"The database of {self.layers[0].name} is damaged: inode {ino} is missing. Restore a backup."
+            )
+        return node
+
+    def _load(self, inos: Iterable[int]) -> None:
+        for layer in self.layers:
+            inos = [ino for ino in inos if ino not in self._nodes]
+            if inos:
+                sql = f"{_NODE} WHERE ino IN (SELECT value FROM json_each(?2)) AND {_VALID}"
+                self._remember(layer.query(sql, (self.revision, str(inos))))
+
+    def _remember(self, rows: list[tuple[int, int, int, int, int, bytes]]) -> None:
+        for row in rows:
+            self._nodes[row[0]] = Node(*row) if row[4] else None
