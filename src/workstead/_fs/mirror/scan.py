@@ -1,0 +1,163 @@
+"""Find what processes changed in the directory, and read it into a stage."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
+from workstead._fs.paths import DURABLE_TREES, PATH_MAX
+from workstead._host.directory import MOVED_AWAY, entered, open_file
+from workstead._store import CHUNK_SIZE, Delta, Node, Stage, storable_time
+
+_STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+
+
+class Differences(NamedTuple):
+    changed: list[tuple[bytes, os.stat_result]]  # parents before their children
+    gone: list[bytes]  # the tops of recorded subtrees that are no longer there as they were
+    unstorable: list[bytes]  # FIFOs, sockets, and paths that are too long
+
+
+def compare(root: Path, index: Index) -> Differences:
+    """Walk the directory and hold each stamp to its record. No file is opened."""
+    found = Differences([], [], [])
+    for tree in DURABLE_TREES:
+        status, record = os.lstat(os.fsencode(root) + tree), index.get(tree)
+        if record is None or record.stamp != stamp_of(status):
+            found.changed.append((tree, status))
+    waiting = list(DURABLE_TREES)
+    while waiting:
+        folder = waiting.pop()
+        records = index.directories.get(folder, {})
+        present = set()
+        for name, status in _list(root, folder):
+            record, kind = records.get(name), stat.S_IFMT(status.st_mode)
+            if record is None or record.stamp != stamp_of(status):
+                path = folder + b"/" + name
+                if kind not in _STORABLE or len(path) > PATH_MAX:
+                    found.unstorable.append(path)
+                    continue
+                if record is not None and stat.S_IFMT(record.node.mode) != kind:
+                    found.gone.append(path)
+                found.changed.append((path, status))
+            present.add(name)
+            if kind == stat.S_IFDIR:
+                waiting.append(folder + b"/" + name)
+        found.gone.extend(folder + b"/" + name for name in records.keys() - present)
+    return found
+
+
+def _list(root: Path, folder: bytes) -> list[tuple[bytes, os.stat_result]]:
+    found = []
+    try:
+        with entered(root, folder) as fd:
+            for name in os.listdir(fd):
+                try:
+                    found.append((os.fsencode(name), os.lstat(name, dir_fd=fd)))
+                except FileNotFoundError:
+                    continue
+    except OSError as error:
+        if error.errno not in MOVED_AWAY or folder in DURABLE_TREES:
+            raise
+    return found
+
+
+class Reading:
+    """The content behind some `Differences`, as deltas for the database and as new records for the index."""
+
+    def __init__(self, root: Path, index: Index, stage: Stage, differences: Differences) -> None:
+        self._root = root
+        self._index = index
+        self._stage = stage
+        self._gone = differences.gone
+        self._records: dict[bytes, Record] = {}
+        self._before = {path: record for top in differences.gone for path, record in index.subtree(top)}
+        self._before.update((path, record) for path, _ in differences.changed if (record := index.get(path)))
+        # The host's inode numbers reveal renames and hard links.
+        self._known = {record.host_ino: record for record in self._before.values() if not record.node.is_dir}
+        self._read_now: dict[int, Record] = {}
+        if differences.changed:
+            self._now = clock_after(root, max(status.st_ctime_ns for _, status in differences.changed))
+            self._read_all(differences.changed)
+
+    @property
+    def deltas(self) -> list[Delta]:
+        found = []
+        for path in sorted(self._before.keys() | self._records.keys()):
+            before, after = self._before.get(path), self._records.get(path)
+            if (delta := Delta(path, before and before.node, after and after.node)).before != delta.after:
+                found.append(delta)
+        return found
+
+    def apply_to_index(self) -> None:
+        for path in self._gone:
+            self._index.forget(path)
+        for path, record in self._records.items():
+            self._index.set(path, record)
+
+    def _read_all(self, changed: list[tuple[bytes, os.stat_result]]) -> None:
+        by_folder: dict[bytes, list[tuple[bytes, os.stat_result]]] = {}
+        for path, status in changed:
+            if stat.S_ISDIR(status.st_mode):
+                self._records[path] = self._directory(path, status)
+            else:
+                by_folder.setdefault(path.rpartition(b"/")[0], []).append((path, status))
+        for folder, files in by_folder.items():
+            try:
+                with entered(self._root, folder) as fd:
+                    for path, status in files:
+                        self._file(fd, path, status)
+            except OSError as error:
+                if error.errno not in MOVED_AWAY:
+                    raise
+            # A live process moved these after the walk. The next collection will see where to.
+            for path, _ in files:
+                if path not in self._records and path not in self._gone:
+                    self._before.pop(path, None)
+
+    def _directory(self, path: bytes, status: os.stat_result) -> Record:
+        was = self._before.get(path)
+        ino = was.node.ino if was and was.node.is_dir else self._stage.new_ino()
+        node = Node(ino, status.st_mode, 0, storable_time(status.st_mtime_ns), 1, b"")
+        return Record(status.st_ino, stamp_of(status), node)
+
+    def _file(self, directory: int, path: bytes, status: os.stat_result) -> None:
+        stamp, known = stamp_of(status), self._known.get(status.st_ino)
+        if known is not None and stat.S_IFMT(known.node.mode) != stat.S_IFMT(status.st_mode):
+            known = None
+        sibling = self._read_now.get(status.st_ino)
+        if sibling is not None and status.st_nlink > 1 and sibling.node.mode == status.st_mode:
+            self._records[path] = sibling
+            return
+        if known is not None and known.stamp == stamp:
+            size, content = known.node.size, known.node.content  # only its directory was renamed
+        else:
+            try:
+                size, content = self._content(directory, path.rpartition(b"/")[2], status)
+            except OSError as error:
+                if error.errno not in MOVED_AWAY:
+                    raise
+                return
+        ino = known.node.ino if known and sibling is None else self._stage.new_ino()
+        node = Node(ino, status.st_mode, size, storable_time(status.st_mtime_ns), status.st_nlink, content)
+        record = Record(status.st_ino, stamp if status.st_ctime_ns < self._now else (), node)
+        self._records[path] = self._read_now[status.st_ino] = record
+
+    def _content(self, directory: int, name: bytes, status: os.stat_result) -> tuple[int, bytes]:
+        if stat.S_ISLNK(status.st_mode):
+            target = os.readlink(name, dir_fd=directory)
+            return len(target), target
+        fd = open_file(directory, name)
+        try:
+            return self._stage.chunks.put_all(_pieces(fd, status.st_size))
+        finally:
+            os.close(fd)
+
+
+def _pieces(fd: int, size: int) -> Iterator[bytes]:
+    # Stopping at the size that the walk saw keeps a process that never stops appending from holding us here.
+    while size > 0 and (piece := os.read(fd, min(size, CHUNK_SIZE))):
+        size -= len(piece)
+        yield piece

@@ -1,0 +1,126 @@
+"""`fs.open`: files of any size as ordinary Python file objects."""
+
+import errno
+import io
+import os
+from contextlib import suppress
+from types import TracebackType
+from typing import IO, TYPE_CHECKING, Any, cast
+
+from workstead._errors import InvalidArgumentError, file_error
+from workstead._fs.ledger import Door
+from workstead._fs.operations import locate_for_writing
+from workstead._fs.paths import AnyPath, to_bytes, to_text
+from workstead._fs.view import FILE_MODE
+from workstead._store import CHUNK_SIZE, Chunks, Content, Node
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+def open_stream(
+    door: Door, path: AnyPath, mode: str, encoding: str | None, errors: str | None, newline: str | None
+) -> IO[Any]:
+    action = mode.replace("b", "", 1) if "b" in mode else mode.replace("t", "", 1)
+    if action.removesuffix("+") not in ("r", "w", "a", "x"):
+        raise InvalidArgumentError(f"{mode!r} is not a file mode. Use r, w, a or x, with b for bytes and + for both.")
+    buffered: io.BufferedReader[Any] | _Buffered
+    if action == "r":
+        view = door.reading()
+        buffered = io.BufferedReader(view.open(view.locate(path)), CHUNK_SIZE)
+    else:
+        buffered = _Buffered(_open_for_writing(door, to_bytes(path), action), CHUNK_SIZE)
+        if action[0] == "a":
+            buffered.seek(0, os.SEEK_END)
+    cast(Any, buffered.raw).name = to_text(to_bytes(path))
+    if "b" in mode:
+        return cast(IO[bytes], buffered)
+    try:
+        return _Text(buffered, encoding or "utf-8", errors, newline)
+    except BaseException:
+        _discard(buffered.raw)
+        raise
+
+
+def _open_for_writing(door: Door, path: bytes, action: str) -> io.RawIOBase:
+    # What this makes in the durable trees is only staged, to find errors early. The draft makes it for good.
+    view, kind = door.reading(), action[0]
+    spot = locate_for_writing(view, path, follow=kind != "x", make_parents=kind != "r")
+    if kind == "x" or (spot.found is None and kind != "r"):
+        spot = view.create(spot, FILE_MODE)
+    node = view.require_writable_file(spot)
+    if spot.volume is view.scratch:
+        return view.scratch.open(node, os.O_RDWR | {"w": os.O_TRUNC, "a": os.O_APPEND}.get(kind, 0))
+    return _Draft(door, path, kind, view.stage.chunks, node)
+
+
+class _Draft(Content):
+    """Becomes the file's content, as one step, when it is closed."""
+
+    def __init__(self, door: Door, path: bytes, action: str, chunks: Chunks, node: Node) -> None:
+        super().__init__(chunks, None if action == "w" else node)
+        self._door = door
+        self._path = path
+        self._action = action
+        self._original = node
+        self.discarded = False
+
+    def write(self, data: "ReadableBuffer") -> int:
+        if self._action == "a":
+            self.seek(0, os.SEEK_END)
+        try:
+            return super().write(data)
+        except BaseException:
+            self.discarded = True  # it now has a gap, and must never be taken for the whole file
+            raise
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        try:
+            if not self.discarded:
+                self._commit()
+        finally:
+            super().close()
+
+    def _commit(self) -> None:
+        size, content = self.seal()
+        if self._action == "r" and content == self._original.content:
+            return
+        with self._door.writing("write", self._path, self._chunks) as view:
+            spot = locate_for_writing(view, self._path, make_parents=True)
+            if spot.found is None:
+                spot = view.create(spot, FILE_MODE)
+            elif self._action == "x" and spot.found.ino != self._original.ino:
+                raise file_error(errno.EEXIST, self._path)
+            if spot.volume is not view.stage:
+                view.write(spot, self._chunks.read(self._original._replace(content=content)))
+            elif self._action == "a" and spot.node.content != self._original.content:
+                self.seek(self._original.size)  # someone else has written meanwhile: add only what is new
+                view.write(spot, iter(lambda: self.read(CHUNK_SIZE), b""), append=True)
+            else:
+                view.set_content(spot, size, content)
+
+
+def _discard(raw: object) -> None:
+    if isinstance(raw, _Draft):
+        raw.discarded = True
+
+
+class _Buffered(io.BufferedRandom):
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is not None:
+            _discard(self.raw)
+        self.close()
+
+
+class _Text(io.TextIOWrapper):
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is not None:
+            with suppress(ValueError):  # the buffer was detached
+                _discard(cast(_Buffered, self.buffer).raw)
+        self.close()
