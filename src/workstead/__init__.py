@@ -1,0 +1,79 @@
+"""Workstead gives every AI agent its own computer.
+
+import workstead
+
+with workstead.open("acme/bug-17") as ws:
+    ws.fs.write_text("hello.py", "print('hello')")
+    print(ws.run("python hello.py").stdout)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from workstead import backends
+from workstead._errors import (
+    BusyError,
+    ClosedError,
+    ConflictError,
+    Error,
+    FormatError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnavailableError,
+)
+from workstead._fs.changes import Change
+from workstead._fs.files import Files, Stat
+from workstead._home.home import Home
+from workstead._runtime.input import PIPE
+from workstead._runtime.result import OutputEvent, Result, Route
+from workstead._runtime.run import Run
+from workstead._runtime.runtime import Runtime
+from workstead._workspace.workspace import Workspace, open
+
+if TYPE_CHECKING:
+    from workstead import aio
+    from workstead._fs.search import Match
+    from workstead._tools import Image, ToolResult, Tools
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PIPE",
+    "BusyError",
+    "Change",
+    "ClosedError",
+    "ConflictError",
+    "Error",
+    "Files",
+    "FormatError",
+    "Home",
+    "Image",
+    "InvalidArgumentError",
+    "Match",
+    "NotFoundError",
+    "OutputEvent",
+    "Result",
+    "Route",
+    "Run",
+    "Runtime",
+    "Stat",
+    "ToolResult",
+    "Tools",
+    "UnavailableError",
+    "Workspace",
+    "aio",
+    "backends",
+    "open",
+]
+
+# Imported on first use, to keep the command line quick to start.
+_LAZY = {"Image": "_tools", "Match": "_fs.search", "ToolResult": "_tools", "Tools": "_tools"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "aio":
+            return importlib.import_module("workstead.aio")
+        if name in _LAZY:
+            return getattr(importlib.import_module(f"workstead.{_LAZY[name]}"), name)
+        raise AttributeError(f"module 'workstead' has no attribute {name!r}")

@@ -1,0 +1,70 @@
+"""A run's standard input."""
+
+import threading
+from collections import deque
+from typing import IO, Final
+
+from workstead._errors import ClosedError, InvalidArgumentError
+
+PIPE: Final = -1  # the value of `subprocess.PIPE`, so that either works
+
+Stdin = bytes | str | IO[bytes] | int | None
+
+_PIECE = 1 << 16
+_BUFFER_BYTES = 16 << 20
+
+
+class Input:
+    def __init__(self, given: Stdin) -> None:
+        self.given = not (given is None or given in (b"", ""))
+        self.consumed = False
+        self._file: IO[bytes] | None = None
+        self._pieces: deque[bytes] = deque()
+        self._buffered = 0
+        self._open = given == PIPE
+        self._changed = threading.Condition(threading.Lock())
+        if isinstance(given, str | bytes | bytearray | memoryview):
+            self._pieces.extend(filter(None, [_as_bytes(given)]))
+        elif given is not None and not isinstance(given, int) and hasattr(given, "read"):
+            self._file = given
+        elif given is not None and not self._open:
+            raise InvalidArgumentError("stdin takes bytes, text, a binary file, or workstead.PIPE.")
+
+    def write(self, data: bytes | str) -> None:
+        piece = _as_bytes(data)
+        with self._changed:
+            self._changed.wait_for(lambda: self._buffered < _BUFFER_BYTES or not self._open)
+            if not self._open:
+                raise ClosedError("This run's input is closed. To write to a run, start it with stdin=workstead.PIPE.")
+            if piece:
+                self._pieces.append(piece)
+                self._buffered += len(piece)
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._open = False
+            self._changed.notify_all()
+
+    def abandon(self) -> None:
+        """The run has ended: let go of whatever it did not read."""
+        self._file = None
+        self.close()
+        with self._changed:
+            self._pieces.clear()
+
+    def read(self) -> bytes:
+        """The next piece, once there is one. Empty at the end."""
+        self.consumed = self.given
+        if (file := self._file) is not None:
+            return _as_bytes(getattr(file, "read1", file.read)(_PIECE) or b"")
+        with self._changed:
+            self._changed.wait_for(lambda: self._pieces or not self._open)
+            piece = self._pieces.popleft() if self._pieces else b""
+            self._buffered -= len(piece)
+            self._changed.notify_all()
+            return piece
+
+
+def _as_bytes(data: str | bytes | bytearray | memoryview) -> bytes:
+    return data.encode("utf-8", "surrogateescape") if isinstance(data, str) else bytes(memoryview(data))

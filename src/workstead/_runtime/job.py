@@ -1,0 +1,90 @@
+"""One attempt at a run, as its backend sees it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from workstead._fs.files import Files
+from workstead._fs.ledger import OpenStep
+from workstead._fs.mirror import Mirror
+from workstead._fs.view import View
+from workstead._runtime.request import ENVIRONMENT, Request
+from workstead._runtime.result import Stream
+from workstead._runtime.run import Run
+
+
+class UnforeseenError(Exception):
+    """A speculative attempt met something that it may get wrong. The message says what."""
+
+
+class BackendDiedError(Exception):
+    """The process that had the job is gone. The message says why, as far as is known."""
+
+
+class Job:
+    """What to run, and the only ways to affect anything.
+
+    Attributes:
+        id, source, cwd, env, args: the request. `env` is the whole environment.
+        value: set it to a JSON value to fill `Result.value`.
+    """
+
+    def __init__(self, run: Run, request: Request, view: View, *, speculative: bool) -> None:
+        self.id = run.id
+        self.source = request.source
+        self.cwd = request.cwd
+        self.env = ENVIRONMENT | request.env
+        self.args = request.args
+        self.value: Any = None
+        self._run = run
+        self._view = view
+        self._notices: list[str] = []
+        self._speculative = speculative  # raise `UnforeseenError` rather than give an answer that may be wrong
+        self._repeatable = False  # set by a backend that has no effects but through this job
+        self._escaped = False
+        self._mirror: Mirror | None = None
+        self._after_commit: Callable[[], None] = lambda: None
+        view.before_scratch = lambda: self._escape("it uses /tmp")
+
+    @cached_property
+    def fs(self) -> Files:
+        """The workspace's files, with this job's own writes on top. Permission bits bind as they do their owner."""
+        return Files(OpenStep(self._view))
+
+    @property
+    def has_input(self) -> bool:
+        return self._run._input.given
+
+    def read(self) -> bytes:
+        """The next piece of standard input, once there is one. Empty at its end, and once the run is killed."""
+        return self._run._input.read()
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        """Send output to the caller, live."""
+        self._run._output.write(stream, data)
+
+    def notice(self, text: str) -> None:
+        """Tell the caller something that is not the program's own output."""
+        if text not in self._notices:
+            self._notices.append(text)
+
+    def on_signal(self, handler: Callable[[int], object] | None) -> None:
+        """Have `handler(number)` called, from any thread, on `kill` and with SIGKILL on timeout. It must not block.
+
+        Signals that came earlier are delivered at once.
+        """
+        self._run._signals.handle_with(handler)
+
+    def _escape(self, how: str) -> None:
+        """Call before any effect that dropping this attempt would not take back."""
+        if self._speculative:
+            raise UnforeseenError(how)
+        self._escaped = True
+
+    def _use_directory(self, mirror: Mirror, then: Callable[[], None]) -> None:
+        """Bring the directory up to date, and have its changes collected in place of those made through `fs`.
+
+        `then` is called once they have been.
+        """
+        mirror.begin(self.id)
+        self._mirror, self._after_commit = mirror, then

@@ -1,0 +1,102 @@
+"""Choose the backend for a run."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from workstead._errors import InvalidArgumentError, NotFoundError, UnavailableError
+from workstead._fs.ledger import Ledger
+from workstead._fs.mirror import Mirror
+from workstead._runtime.backend import Backend, BashBackend
+from workstead._runtime.request import USER_PROGRAMS, Request
+from workstead._runtime.router import Verdict, inspect
+
+JOINS_CONTAINER = "the container has live processes, which it must see"
+
+
+class Plan(NamedTuple):
+    backend: Backend
+    reason: str
+    fallback: Backend | None = None  # if set, the first attempt is speculative
+    notice: str | None = None
+
+
+class Planner:
+    def __init__(self, backends: Sequence[Backend], absent: Mapping[str, str], ledger: Ledger, mirror: Mirror) -> None:
+        """`absent` says, for ids that a caller might expect, why there is no such backend."""
+        self._backends = {backend.id: backend for backend in backends}
+        self._absent = absent
+        self._ledger = ledger
+        self._mirror = mirror
+        shells = [backend for backend in backends if isinstance(backend, BashBackend)]
+        self._emulated = {backend.id: backend for backend in shells if backend._bash == "emulated"}
+        self._container = next((backend for backend in shells if backend._bash == "real"), None)
+        # Whether a command may write must not depend on where it happens to run.
+        peers = (b for b in self._emulated.values() if not self._container or b.read_only == self._container.read_only)
+        self._isolate = next(peers, None)
+
+    def plan(self, request: Request, has_input: bool) -> Plan:
+        if request.backend == "auto":
+            return self._auto(request, has_input)
+        backend = self._backends.get(request.backend)
+        if backend is None:
+            raise self._no_such(request.backend)
+        if isolate := self._emulated.get(backend.id):
+            verdict = self._inspect(request, isolate)
+            if not _obstacle(verdict, has_input) and verdict.programs.isdisjoint(isolate._own_programs):
+                return Plan(backend, "it was named", fallback=backend)  # a speculative attempt is the quicker kind
+        return Plan(backend, "it was named")
+
+    def _auto(self, request: Request, has_input: bool) -> Plan:
+        isolate, container = self._isolate, self._container
+        if isolate is None:
+            if container is None:
+                raise self._no_such("auto")
+            return Plan(container, "the workspace has no shell isolate to match it")
+        verdict = self._inspect(request, isolate)
+        obstacle = _obstacle(verdict, has_input)
+        if custom := sorted(verdict.programs.intersection(isolate._own_programs)):
+            return Plan(isolate, f"{custom[0]} is a custom command", notice=_unproved(verdict.obstacle))
+        if container is None:
+            fallback = None if obstacle else isolate
+            return Plan(isolate, "the workspace has no container", fallback, _unproved(verdict.obstacle))
+        if obstacle := obstacle or self._replaced(verdict, container):
+            return Plan(container, obstacle)
+        if self._mirror.busy:
+            return Plan(container, JOINS_CONTAINER)
+        return Plan(isolate, "every part of it is proved equal to bash and GNU", fallback=container)
+
+    def _inspect(self, request: Request, isolate: BashBackend) -> Verdict:
+        return inspect(request.source, request.env, isolate._own_programs)
+
+    def _replaced(self, verdict: Verdict, container: BashBackend) -> str | None:
+        """A program that comes earlier on the container's PATH than GNU's."""
+        for program in verdict.programs.intersection(container._own_programs):
+            return f"a toolchain has its own {program}"
+        tree = self._ledger.store.tree()
+        node = tree.root
+        for name in USER_PROGRAMS.encode().split(b"/")[1:]:
+            if (found := tree.lookup(node, name)) is None:
+                return None
+            if not (node := found).is_dir:
+                return f"{USER_PROGRAMS} is not a plain directory"
+        for program in verdict.programs:
+            if tree.lookup(node, program.encode()):
+                return f"{USER_PROGRAMS} has its own {program}"
+        return None
+
+    def _no_such(self, id: str) -> Exception:
+        if not isinstance(id, str):
+            return InvalidArgumentError(f"backend is an id such as 'shell', not {id!r}.")
+        if id in self._absent:
+            return UnavailableError(self._absent[id])
+        if not self._backends:
+            return NotFoundError("This workspace holds files only. To run commands, open it with backends=[...].")
+        return NotFoundError(f"No backend answers to {id!r}. Name one of: {', '.join(self._backends)}.")
+
+
+def _obstacle(verdict: Verdict, has_input: bool) -> str | None:
+    return verdict.obstacle or ("it reads standard input" if has_input and verdict.reads_input else None)
+
+
+def _unproved(obstacle: str | None) -> str | None:
+    return obstacle and f"This ran in the shell isolate, whose answer may differ from bash's: {obstacle}."

@@ -1,0 +1,77 @@
+"""What was asked for, checked once for every backend."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from workstead._errors import InvalidArgumentError
+
+SOURCE_LIMIT = 64 << 20
+_VARIABLE_LIMIT = 128 * 1024 - 1  # Linux's own, for one NAME=value
+_ENVIRONMENT_LIMIT = 1 << 20
+
+USER_PROGRAMS = "/home/agent/.local/bin"
+
+# The same on every backend. Caches point at /tmp, so that they stay out of history.
+ENVIRONMENT = {
+    "HOME": "/home/agent",
+    "LANG": "C.UTF-8",
+    "LOGNAME": "agent",
+    "PATH": f"{USER_PROGRAMS}:/usr/local/bin:/usr/bin:/bin:/opt/workstead/bin:/usr/sbin:/sbin",
+    "SHELL": "/bin/bash",
+    "TZ": "UTC",
+    "USER": "agent",
+    "XDG_CACHE_HOME": "/tmp/.cache",
+    "npm_config_cache": "/tmp/.cache/npm",
+}
+
+
+class Request(NamedTuple):
+    source: str
+    backend: str
+    cwd: str
+    env: dict[str, str]  # only what the caller gave
+    args: Any
+    timeout: float | None
+
+    @classmethod
+    def checked(
+        cls, source: str, backend: str, cwd: str, env: Mapping[str, str] | None, args: Any, timeout: float | None
+    ) -> "Request":
+        if not isinstance(source, str):
+            raise InvalidArgumentError("A run's source is one string. For a list of arguments, use shlex.join().")
+        if len(source) > SOURCE_LIMIT:
+            raise InvalidArgumentError("A run's source is at most 64 MiB. Write large data with ws.fs instead.")
+        _check_text(source, "A run's source")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise InvalidArgumentError(f"timeout is a positive number of seconds or None, not {timeout!r}.")
+        if args is not None:
+            try:
+                args = json.loads(json.dumps(args, allow_nan=False))
+            except (TypeError, ValueError) as error:
+                raise InvalidArgumentError(f"args must be a JSON value: {error}.") from None
+        return cls(
+            source, backend, cwd, _checked_environment(env or {}), args, None if timeout == math.inf else timeout
+        )
+
+
+def _checked_environment(env: Mapping[str, str]) -> dict[str, str]:
+    total = 0
+    for name, value in env.items():
+        if not isinstance(name, str) or not isinstance(value, str) or not name or "=" in name:
+            raise InvalidArgumentError(f"env maps names without '=' to strings; the entry {name!r} does not.")
+        size = _check_text(f"{name}={value}", f"The variable {name:.100}")
+        total += size
+        if size > _VARIABLE_LIMIT or total > _ENVIRONMENT_LIMIT:
+            raise InvalidArgumentError(f"{name:.100} is too large: env takes 128 KiB a variable and 1 MiB in all.")
+    return dict(env)
+
+
+def _check_text(text: str, what: str) -> int:
+    if "\0" in text:
+        raise InvalidArgumentError(f"{what} cannot contain a NUL character.")
+    try:
+        return len(text.encode("utf-8", "surrogateescape"))
+    except UnicodeEncodeError:
+        raise InvalidArgumentError(f"{what} is not valid Unicode.") from None

@@ -1,0 +1,89 @@
+"""The caller's handle on a run."""
+
+import signal as signals
+import threading
+from collections.abc import Callable, Iterator
+
+from workstead._errors import InvalidArgumentError
+from workstead._runtime.input import Input
+from workstead._runtime.output import Output
+from workstead._runtime.result import OutputEvent, Result, Status
+from workstead._runtime.signals import Signals
+
+
+class Run:
+    """A run that may still be going.
+
+    run = ws.runtime.exec("make test")
+    for stream, data in run:  # live, from the start
+        print(stream, data)
+    print(run.result().exit_code)
+    """
+
+    def __init__(self, id: str, input: Input, output: Output) -> None:
+        self.id = id
+        self._input = input
+        self._output = output
+        self._signals = Signals()
+        self._outcome: Result | BaseException | None = None
+        self._lock = threading.Lock()
+        self._when_done: list[Callable[[], object]] = []
+
+    @property
+    def done(self) -> bool:
+        return self._outcome is not None
+
+    def result(self, timeout: float | None = None) -> Result:
+        """Wait for the run to end. After `timeout` seconds raise `TimeoutError`, and leave it running."""
+        if not self._wait(timeout):
+            raise TimeoutError(f"Run {self.id} is still going after {timeout} seconds.")
+        if not isinstance(self._outcome, Result):
+            raise self._outcome or AssertionError
+        return self._outcome
+
+    def kill(self, signal: int | str = signals.SIGKILL) -> None:
+        """Send a signal, by number or name, to the run and what it started. A run that it ends is `cancelled`."""
+        try:
+            name = signal.upper().removeprefix("SIG") if isinstance(signal, str) else None
+            number = signals.Signals[f"SIG{name}"] if name else signals.Signals(int(signal))
+        except (KeyError, ValueError):
+            raise InvalidArgumentError(f"{signal!r} is not a signal. Use a number, or a name like 'SIGTERM'.") from None
+        self._stop(int(number), "cancelled")
+
+    def write(self, data: bytes | str) -> None:
+        """Add to the standard input of a run that was started with `stdin=workstead.PIPE`."""
+        self._input.write(data)
+
+    def close_stdin(self) -> None:
+        self._input.close()
+
+    def __iter__(self) -> Iterator[OutputEvent]:
+        return iter(self._output)
+
+    def _stop(self, number: int, status: Status) -> None:
+        if not self.done:
+            self._signals.send(number, status)
+            if number == signals.SIGKILL:
+                self._input.abandon()
+
+    def _wait(self, timeout: float | None = None) -> bool:
+        if not self.done:
+            ended = threading.Event()
+            self._call_when_done(ended.set)
+            ended.wait(timeout)
+        return self.done
+
+    def _call_when_done(self, callback: Callable[[], object]) -> None:
+        with self._lock:
+            if not self.done:
+                self._when_done.append(callback)
+                return
+        callback()
+
+    def _finish(self, outcome: Result | BaseException) -> None:
+        self._input.abandon()
+        with self._lock:
+            self._outcome = outcome
+        self._output.close()
+        while self._when_done:
+            self._when_done.pop()()

@@ -1,0 +1,156 @@
+"""`ws.runtime`."""
+
+import errno
+import signal
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from workstead._errors import ClosedError, NotFoundError, file_error
+from workstead._fs.changes import changes_of
+from workstead._fs.ledger import Ledger
+from workstead._fs.mirror import Mirror
+from workstead._fs.paths import AnyPath, to_text
+from workstead._runtime.backend import Backend, Context, Session
+from workstead._runtime.execution import Execution
+from workstead._runtime.input import Input, Stdin
+from workstead._runtime.output import Output
+from workstead._runtime.plan import Planner
+from workstead._runtime.records import result_of
+from workstead._runtime.request import Request
+from workstead._runtime.result import OutputEvent, Result, Route
+from workstead._runtime.run import Run
+from workstead._store import StepRecord
+
+OnOutput = Callable[[OutputEvent], object]
+
+_HANDLES_KEPT = 16
+
+
+class Runtime:
+    """Runs code in a workspace, on whichever of its backends is named or fits."""
+
+    def __init__(
+        self, name: str, ledger: Ledger, mirror: Mirror, backends: Sequence[Backend], absent: Mapping[str, str]
+    ) -> None:
+        self._ledger = ledger
+        self._backends = tuple(backends)
+        self._mirror = mirror
+        self._context = Context(name, self._mirror)
+        self._planner = Planner(backends, absent, ledger, self._mirror)
+        self._lock = threading.Lock()
+        self._starting = threading.Lock()
+        self._sessions: dict[str, Session] = {}
+        self._active: dict[str, Run] = {}
+        self._recent: OrderedDict[str, Run] = OrderedDict()
+        self._closed = False
+
+    @property
+    def backends(self) -> tuple[Backend, ...]:
+        return self._backends
+
+    def exec(
+        self,
+        source: str,
+        *,
+        backend: str = "auto",
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: Stdin = None,
+        args: Any = None,
+        timeout: float | None = 600,
+        on_output: OnOutput | None = None,
+    ) -> Run:
+        """Start a run, and return at once.
+
+        It starts in `/workspace` with a clean environment plus `env`, and with empty input unless `stdin` is
+        bytes, text, a binary file or `workstead.PIPE`. `on_output` is called with every piece of output,
+        however much there is, and the run waits for it.
+        """
+        run, perform = self._prepare(source, backend, cwd, env, stdin, args, timeout, on_output)
+        with self._lock:
+            self._recent[run.id] = run
+            while len(self._recent) > _HANDLES_KEPT:
+                self._recent.popitem(last=False)
+        try:
+            threading.Thread(target=perform, name=f"workstead-run-{run.id}", daemon=True).start()
+        except RuntimeError as error:
+            run._finish(error)
+            raise
+        return run
+
+    def get(self, id: str) -> Run:
+        """A run by its id. One that ended a while ago, or in another process, has 8 KiB of each output stream."""
+        if run := self._active.get(id) or self._recent.get(id):
+            return run
+        store = self._ledger.store
+        records = store.steps.with_id(id)
+        if not records or records[-1].op != "run":
+            raise NotFoundError(f"{self._context.name} has no run {id!r}. Use the id of a Run or a Result.")
+        result = result_of(records[-1], changes_of(store.deltas(records[-1].revision - 1, records[-1].revision)))
+        run = Run(id, Input(None), Output(None))
+        run._output.write("stdout", result.stdout_bytes)
+        run._output.write("stderr", result.stderr_bytes)
+        run._finish(result)
+        return run
+
+    def route(self, source: str, *, env: Mapping[str, str] | None = None) -> Route:
+        """Where `auto` would start this command now, and why. Nothing runs."""
+        plan = self._planner.plan(Request.checked(source, "auto", "/workspace", env, None, None), has_input=False)
+        return Route(plan.backend.id, plan.reason)
+
+    def _run(self, *options: Any) -> Result:
+        """`exec(...).result()` on the caller's own thread, since starting another costs as much as a small command."""
+        run, perform = self._prepare(*options)
+        perform()
+        return run.result()
+
+    def _prepare(
+        self,
+        source: str,
+        backend: str,
+        cwd: AnyPath | None,
+        env: Mapping[str, str] | None,
+        stdin: Stdin,
+        args: Any,
+        timeout: float | None,
+        on_output: OnOutput | None,
+    ) -> tuple[Run, Callable[[], None]]:
+        request = Request.checked(source, backend, self._directory(cwd), env, args, timeout)
+        run = Run(StepRecord.new_id(), Input(stdin), Output(on_output))
+        plan = self._planner.plan(request, run._input.given)
+        with self._lock:
+            if self._closed:
+                raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
+            self._active[run.id] = run
+        run._call_when_done(lambda: self._active.pop(run.id))
+        return run, Execution(run, request, plan, self._ledger, self._mirror, self._session).perform
+
+    def _directory(self, cwd: AnyPath | None) -> str:
+        if cwd is None:
+            return "/workspace"
+        spot = self._ledger.reading().locate(cwd)
+        if not spot.node.is_dir:
+            raise file_error(errno.ENOTDIR, spot.given)
+        return to_text(spot.path)
+
+    def _session(self, backend: Backend) -> Session:
+        if backend.id not in self._sessions:
+            with self._starting:
+                if backend.id not in self._sessions:
+                    self._sessions[backend.id] = backend.start(self._context)
+        return self._sessions[backend.id]
+
+    def _close(self) -> None:
+        with self._lock:
+            self._closed = True
+            runs = list(self._active.values())
+        for run in runs:
+            run._stop(signal.SIGKILL, "cancelled")
+        for run in runs:
+            run._wait()
+        with ExitStack() as closing:
+            while self._sessions:
+                closing.callback(self._sessions.popitem()[1].close)

@@ -1,0 +1,43 @@
+"""Signals on their way from a run's owner to whichever backend has the run."""
+
+import signal
+import threading
+from collections.abc import Callable
+
+from workstead._runtime.result import Status
+
+
+class Signals:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._handler: Callable[[int], object] | None = None
+        self._waiting: list[int] = []
+        self._sent: dict[int, Status] = {}
+
+    @property
+    def killed(self) -> bool:
+        return signal.SIGKILL in self._sent
+
+    def send(self, number: int, status: Status) -> None:
+        with self._lock:
+            self._sent.setdefault(number, status)
+            if self._handler is None:
+                self._waiting.append(number)
+            else:
+                self._handler(number)
+
+    def handle_with(self, handler: Callable[[int], object] | None) -> None:
+        """Once this returns, the handler before it is not running and will not be called again."""
+        with self._lock:
+            self._handler = handler
+            while handler is not None and self._waiting:
+                handler(self._waiting.pop(0))
+
+    def send_again(self) -> None:
+        """For the next attempt at the same run, which has seen none of them."""
+        with self._lock:
+            self._handler, self._waiting = None, list(self._sent)
+
+    def status(self, exit_code: int) -> Status:
+        """A run that finished by itself, or handled the signal, has completed whatever was sent to it."""
+        return self._sent.get(exit_code - 128, "completed")

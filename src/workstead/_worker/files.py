@@ -1,0 +1,159 @@
+"""The workspace's files as the shell engine sees them: calls to the host, batched and cached for one run."""
+
+import errno
+import os
+
+from workstead._worker.host import Host
+from workstead._worker.system import SystemFiles
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+Metadata = tuple[int, int, int]  # mode with its type bits, size, mtime in nanoseconds
+
+_TREES = (b"/workspace/", b"/home/agent/", b"/tmp/")
+_SMALL_FILE = 256 * 1024
+_READ_AHEAD_BYTES = 2 << 20
+
+# The engine takes only UTF-8 names. Each other byte is shown as a character from the end of the private use planes.
+_DISGUISE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_UNDISGUISE = {disguise: surrogate for surrogate, disguise in _DISGUISE.items()}
+
+
+class RemoteFiles:
+    """The host's view is a snapshot plus this run's own writes, so what is cached holds until the run writes."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.system = SystemFiles()
+        self.begin(speculative=False)
+
+    def begin(self, *, speculative: bool) -> None:
+        self._speculative = speculative
+        self.unforeseen: str | None = None  # the first thing that a speculative run should not have met
+        self.notices: list[str] = []
+        self.forget()
+
+    def stat(self, path: bytes) -> Metadata:
+        if self._is_system(path):
+            return self.system.stat(path)
+        folder, _, name = path.rpartition(b"/")
+        metadata: Metadata = self._listings.get(folder, {}).get(name) or self._ask("stat", _real(path))
+        return metadata
+
+    def exists(self, path: bytes) -> bool:
+        try:
+            self.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def list(self, path: bytes) -> list[tuple[bytes, Metadata]]:
+        if self._is_system(path):
+            return self.system.list(path)
+        entries = [(self._shown(name), metadata) for name, metadata in self._ask("list", _real(path))]
+        if not path.startswith(b"/tmp"):  # other processes write there at any time
+            self._listings[path] = dict(entries)
+        return entries
+
+    def read(self, path: bytes) -> bytes:
+        if self._is_system(path):
+            return self.system.read(path)
+        if path not in self._read_ahead:
+            self._read_siblings(path)
+        data = self._read_ahead.pop(path, None)
+        return self._ask("read", _real(path)) if data is None else data
+
+    def readlink(self, path: bytes) -> bytes:
+        if self._is_system(path):
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        return self._shown(self._ask("readlink", _real(path)))
+
+    def change(self, operation: str, path: bytes, argument: object) -> None:
+        if path == b"/dev/null" and operation in ("write", "append"):
+            return
+        if self._is_system(path):
+            if operation == "mkdir" and argument and self.system.is_directory(path):
+                return
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        self.forget()
+        self._ask(operation, _real(path), argument)
+
+    def change_two(self, operation: str, first: bytes, path: bytes) -> None:
+        if operation == "copy" and self._is_system(first):
+            self.change("write", path, self.system.read(first))
+        elif self._is_system(path):
+            self.change("write" if operation == "copy" else operation, path, None)
+        else:
+            self.forget()
+            self._ask(operation, _real(first), _real(path))
+
+    def explain(self, error: BaseException) -> tuple[int, str]:
+        """The errno and the message for whatever an operation raised."""
+        if isinstance(error, OSError) and error.errno:
+            return error.errno, error.strerror or ""
+        code = errno.ENOMEM if isinstance(error, MemoryError) else errno.EIO
+        self._meet(os.strerror(code))
+        return code, os.strerror(code)
+
+    def _ask(self, *request: object) -> "Any":
+        if self.unforeseen:
+            raise OSError(errno.ECANCELED, os.strerror(errno.ECANCELED))
+        return self._host.call(*request)
+
+    def _read_siblings(self, path: bytes) -> None:
+        """One who has listed a directory and reads a file in it will probably read those like it too."""
+        folder, _, name = path.rpartition(b"/")
+        listing = self._listings.get(folder)
+        if not listing or name not in listing:
+            return
+        if folder not in self._unread:
+            small = (other for other, (mode, size, _) in listing.items() if mode >> 12 == 0o10 and size <= _SMALL_FILE)
+            self._unread[folder] = dict.fromkeys(small)
+        unread = self._unread[folder]
+        if unread.pop(name, False) is False:
+            return
+        names, room = [name], _READ_AHEAD_BYTES
+        for other in unread:
+            room -= listing[other][1] + 1024
+            if room < 0:
+                break
+            names.append(other)
+        contents = self._ask("read_many", _real(folder), [_real(other) for other in names])
+        if len(self._read_ahead) > 4096:
+            self._read_ahead.clear()
+        for other, data in zip(names, contents, strict=True):
+            unread.pop(other, None)
+            self._read_ahead[folder + b"/" + other] = data
+
+    def forget(self) -> None:
+        self._listings: dict[bytes, dict[bytes, Metadata]] = {}
+        self._unread: dict[bytes, dict[bytes, None]] = {}
+        self._read_ahead: dict[bytes, bytes | None] = {}
+
+    def _is_system(self, path: bytes) -> bool:
+        if (path + b"/").startswith(_TREES):
+            return False
+        if path != b"/dev/null":
+            self._meet(f"it uses {path.decode()}, outside the durable trees")
+        return True
+
+    def _shown(self, name: bytes) -> bytes:
+        if name.isascii() and name.decode().isprintable():
+            return name
+        text = name.decode(errors="surrogateescape")
+        if not text.isprintable():
+            self._meet("a file name holds control characters or bytes that are not UTF-8")
+        shown = text.translate(_DISGUISE).encode()
+        if shown != name and not self.notices:
+            self.notices.append("The shell isolate shows bytes of file names that are not UTF-8 as other characters.")
+        return shown
+
+    def _meet(self, unforeseen: str) -> None:
+        if self._speculative and self.unforeseen is None:
+            self.unforeseen = unforeseen
+
+
+def _real(path: bytes) -> bytes:
+    return path if b"\xf4" not in path else path.decode().translate(_UNDISGUISE).encode(errors="surrogateescape")

@@ -1,0 +1,1 @@
+"""The facade: one object that ties a workspace's files, runtime and tools together."""

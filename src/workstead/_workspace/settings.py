@@ -1,0 +1,53 @@
+"""Which backends a workspace has. They are stored, so that reopening it never weakens it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from workstead._errors import InvalidArgumentError
+from workstead._home.names import is_valid_part
+from workstead._runtime.backend import Backend
+from workstead.backends import Container, Shell
+
+_KINDS: dict[str, type[Shell] | type[Container]] = {"shell": Shell, "container": Container}
+
+
+def describe(backends: Sequence[Backend]) -> list[dict[str, Any]]:
+    """Check the backends a caller gave, and put their settings in a form that can be stored."""
+    described: list[dict[str, Any]] = []
+    for backend in backends:
+        if isinstance(backend, type) or not isinstance(backend, Backend):
+            raise InvalidArgumentError(
+                f"{backend!r} is not a backend. Pass objects such as workstead.backends.Shell()."
+            )
+        if not isinstance(backend.id, str) or not is_valid_part(backend.id) or backend.id == "auto":
+            raise InvalidArgumentError(f"{backend.id!r} cannot be a backend's id. Use letters, digits, '-' and '_'.")
+        if any(other["id"] == backend.id for other in described):
+            raise InvalidArgumentError(f"Two backends have the id {backend.id!r}. Give one of them another id=.")
+        entry: dict[str, Any] = {"id": backend.id, "kind": "custom"}
+        for kind, built_in in _KINDS.items():
+            if isinstance(backend, built_in) and type(backend) is built_in:
+                entry |= {"kind": kind, "options": backend._options()}
+        described.append(entry)
+    return described
+
+
+def restore(described: list[dict[str, Any]] | None) -> tuple[list[Backend], dict[str, str]]:
+    """The backends that stored settings stand for, and why any others cannot be had. None means those installed."""
+    backends: list[Backend] = []
+    absent = {}
+    if described is None:
+        for built_in in _KINDS.values():
+            backend = built_in()
+            if problem := backend._not_installed():
+                absent[backend.id] = problem
+            else:
+                backends.append(backend)
+    for entry in described or []:
+        if entry["kind"] in _KINDS:
+            backends.append(_KINDS[entry["kind"]](id=entry["id"], **entry["options"]))
+        else:
+            absent[entry["id"]] = (
+                f"The backend {entry['id']!r} is a Python object, which cannot be stored. "
+                "Pass it again with workstead.open(..., backends=[...])."
+            )
+    return backends, absent

@@ -1,0 +1,12 @@
+"""The ways to run code, and the protocol for adding another.
+
+workstead.open("acme/bug-17", backends=[Shell(), Container(), Container(id="review", read_only=True)])
+"""
+
+from workstead._runtime.backend import Backend, Context, Session
+from workstead._runtime.job import Job
+from workstead.backends._container.backend import Container
+from workstead.backends._shell.backend import Shell
+from workstead.backends._shell.commands import Invocation
+
+__all__ = ["Backend", "Container", "Context", "Invocation", "Job", "Session", "Shell"]

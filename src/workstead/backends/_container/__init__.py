@@ -1,0 +1,1 @@
+"""The container: real Linux under bubblewrap, over the directory channel."""

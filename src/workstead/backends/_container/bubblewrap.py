@@ -1,0 +1,128 @@
+"""Start bubblewrap with every wall up and the supervisor inside, or say why that cannot be done."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from workstead._errors import UnavailableError
+from workstead.backends._container import seccomp
+from workstead.backends._container.backend import missing_bubblewrap
+from workstead.backends._container.system import OWN, USER_ID, hidden, host_system
+
+_ISOLATION = (
+    *("--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv"),
+    *("--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "workstead", "--chdir", "/"),
+)
+
+
+class Walls(NamedTuple):
+    directory: Path  # holds `workspace` and `home/agent`
+    scratch: Path
+    home: Path
+    read_only: bool
+    toolchains: Sequence[str]
+
+
+def launch(walls: Walls, control: int, info: int) -> "subprocess.Popen[bytes]":
+    """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process."""
+    if problem := missing_bubblewrap():
+        raise UnavailableError(problem)
+    system = host_system(walls.home)
+    files = system.files | {f"{OWN}/supervisor.py": Path(__file__).with_name("supervisor.py").read_bytes()}
+    passed = [control, info]
+    with ExitStack() as closing:
+
+        def as_descriptor(data: bytes) -> str:
+            passed.append(memory_file(data))
+            closing.callback(os.close, passed[-1])
+            return str(passed[-1])
+
+        options = [*_ISOLATION, "--info-fd", str(info), "--seccomp", as_descriptor(seccomp.program()), *system.mounts]
+        for path, data in files.items():
+            options += ["--perms", "0755" if "/bin/" in path else "0644", "--file", as_descriptor(data), path]
+        options += _mounts(walls)
+        # Options go by descriptor, to keep the host's paths out of the process list.
+        arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
+        supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control)]
+        return subprocess.Popen(
+            [*_guard_devices(), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=passed,
+            cwd="/",
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        )
+
+
+def memory_file(data: bytes) -> int:
+    fd = os.memfd_create("workstead")
+    with open(fd, "wb", closefd=False) as file:
+        file.write(data)
+    os.lseek(fd, 0, os.SEEK_SET)
+    return fd
+
+
+def _mounts(walls: Walls) -> list[str]:
+    bind = "--ro-bind" if walls.read_only else "--bind"
+    options = ["--proc", "/proc", "--dev", "/dev", "--bind", str(walls.scratch), "/tmp"]
+    options += [bind, str(walls.directory / "workspace"), "/workspace"]
+    options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
+    for number, folder in enumerate(walls.toolchains, 1):
+        if not os.path.isdir(folder):
+            raise UnavailableError(f"The container's toolchain number {number} is not a folder on this machine.")
+        options += ["--ro-bind", folder, folder]
+        if walls.home.is_relative_to(real := os.path.realpath(folder)):
+            options += hidden(os.path.join(folder, walls.home.relative_to(real)))
+    if os.geteuid() == 0:
+        options += ["--remount-ro", "/proc"]  # root owns its files, and their modes are shared with the host
+    return [*options, "--remount-ro", "/"]
+
+
+def _guard_devices() -> list[str]:
+    """Root owns the host's /dev/null and its kin, and needs no capability to `chmod` them from inside.
+
+    bubblewrap cannot bind a device read-only and leave it usable, but it keeps that flag if it finds it set.
+    """
+    if os.stat("/dev/null").st_uid != os.geteuid():
+        return []
+    unshare = shutil.which("unshare", path=os.defpath)
+    if unshare is None:
+        raise UnavailableError("As root, the container needs `unshare`. Install util-linux, or run as another user.")
+    remount = 'mount -n -o remount,bind,ro /dev && exec "$@"'
+    return [unshare, "--user", "--map-root-user", "--mount", "sh", "-c", remount, "sh"]
+
+
+def explain_failure(stderr: str, walls: Walls) -> UnavailableError:
+    said = stderr.replace(str(walls.home), "<home>").strip()[-500:] or "it gave no reason"
+    if "Unknown option" in said:
+        remedy = "Install bubblewrap 0.8 or newer."
+    elif _setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
+        remedy = (
+            "AppArmor restricts user namespaces here. Give bwrap a profile that allows `userns`, "
+            "or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+        )
+    elif "0" in (_setting("user/max_user_namespaces"), _setting("kernel/unprivileged_userns_clone")):
+        remedy = (
+            "User namespaces are turned off. Run `sudo sysctl user.max_user_namespaces=16384`, "
+            "and on Debian also `sudo sysctl kernel.unprivileged_userns_clone=1`."
+        )
+    else:
+        remedy = (
+            "It needs user namespaces. Inside Docker, start with `--security-opt seccomp=unconfined "
+            "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
+        )
+    return UnavailableError(f"The container could not be isolated, so nothing was run ({said}). {remedy}")
+
+
+def _setting(name: str) -> str | None:
+    try:
+        return Path("/proc/sys", name).read_text().strip()
+    except OSError:
+        return None

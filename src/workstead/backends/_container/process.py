@@ -1,0 +1,126 @@
+"""One command in a running container: its input, its output, its signals and its exit."""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import sys
+import termios
+import threading
+from contextlib import ExitStack, suppress
+
+from workstead._host.timers import Timer
+from workstead._runtime.job import BackendDiedError, Job
+from workstead._runtime.result import Stream
+from workstead.backends._container.bubblewrap import memory_file
+from workstead.backends._container.sandbox import Sandbox
+
+_KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes
+_PIECE = 1 << 16
+
+
+def run_process(sandbox: Sandbox, job: Job, env: dict[str, str]) -> int:
+    """Returns when the command exits, even if a process that it left behind still holds its output."""
+    with ExitStack() as ours:
+        link, their_link = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        ours.enter_context(link)
+        with ExitStack() as theirs:
+            theirs.enter_context(their_link)
+            fields = [
+                job.source,
+                job.cwd,
+                "pipe" if job.has_input else "null",
+                *(f"{name}={value}" for name, value in env.items()),
+            ]
+            request = _closed_by(theirs, memory_file("\0".join(fields).encode("utf-8", "surrogateescape")))
+            stdin = _closed_by(theirs, _input_for(job))
+            streams: dict[int, Stream] = {}
+            write_ends = []
+            for stream in ("stdout", "stderr"):
+                read_end, write_end = os.pipe()
+                streams[_closed_by(ours, read_end)] = stream
+                write_ends.append(_closed_by(theirs, write_end))
+                os.set_blocking(read_end, False)
+            with suppress(ConnectionError):  # then the link reads as closed, below
+                sandbox.submit([their_link.fileno(), request, stdin, *write_ends, *streams])
+
+        last_resort: list[Timer] = []
+
+        def kill_all_unless_ended() -> None:
+            if not _is_readable(link):
+                sandbox.kill()
+
+        def forward(number: int) -> None:
+            with suppress(OSError):
+                link.send(b"%d" % number, socket.MSG_DONTWAIT)
+            if number == signal.SIGKILL and not last_resort:
+                last_resort.append(Timer(_KILL_SECONDS, kill_all_unless_ended))
+
+        job.on_signal(forward)
+        try:
+            report = _relay(job, link, streams)
+        finally:
+            job.on_signal(None)
+            for timer in last_resort:
+                timer.cancel()
+    if report:
+        exit_code, idle_after = map(int, report.split())
+        sandbox.note_idle(idle_after)
+        return exit_code
+    if last_resort:
+        return 128 + signal.SIGKILL
+    raise BackendDiedError("the container ended under it")
+
+
+def _relay(job: Job, link: socket.socket, streams: dict[int, Stream]) -> bytes:
+    poller = select.poll()
+    for fd in (*streams, link.fileno()):
+        poller.register(fd, select.POLLIN)
+    while link.fileno() not in (ready := [fd for fd, _ in poller.poll()]):
+        for fd in ready:
+            with suppress(BlockingIOError):
+                if data := os.read(fd, _PIECE):
+                    job.write(streams[fd], data)
+                else:
+                    poller.unregister(fd)
+    for fd, stream in streams.items():
+        # Only what is there already: a background process may never stop writing.
+        if waiting := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
+            with suppress(BlockingIOError):
+                job.write(stream, os.read(fd, waiting))
+    try:
+        return link.recv(64)
+    except ConnectionError:
+        return b""
+
+
+def _input_for(job: Job) -> int:
+    read_end, write_end = os.pipe()
+    if job.has_input:
+        threading.Thread(target=_feed, args=(job, write_end), name="workstead-input", daemon=True).start()
+    else:
+        os.close(write_end)
+    return read_end
+
+
+def _feed(job: Job, fd: int) -> None:
+    with suppress(BrokenPipeError), open(fd, "wb") as pipe:
+        while piece := job.read():
+            pipe.write(piece)
+            pipe.flush()
+
+
+def _is_readable(link: socket.socket) -> bool:
+    try:
+        link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass
+    return True
+
+
+def _closed_by(stack: ExitStack, fd: int) -> int:
+    stack.callback(os.close, fd)
+    return fd

@@ -1,0 +1,106 @@
+"""What the container sees of a system: the host's programs, and a small `/etc` of its own."""
+
+import glob
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+USER_ID = 1000
+OWN = "/opt/workstead"
+
+_TOP_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+# Applications are often deployed beneath these, with their settings.
+_PRIVATE_IN_USR = ("/usr/src", "/usr/local/src", "/usr/local/etc", "/usr/local/var")
+# What programs need from /etc, none of which says anything about this host or its users.
+_PUBLIC_IN_ETC = (
+    "alternatives",
+    "crypto-policies",
+    "fonts",
+    "java-*",
+    "ld.so.cache",
+    "ld-musl-*.path",
+    "mime.types",
+    "os-release",
+    "pki/ca-trust/extracted",
+    "pki/tls/certs",
+    "protocols",
+    "services",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "terminfo",
+)
+_GENERATED = {
+    "/etc/passwd": f"agent:x:{USER_ID}:{USER_ID}::/home/agent:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+    "/etc/group": f"agent:x:{USER_ID}:\nnogroup:x:65534:\n",
+    "/etc/hostname": "workstead\n",
+    "/etc/hosts": "127.0.0.1 localhost workstead\n::1 localhost\n",
+    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    "/etc/gitconfig": "[user]\nname = agent\nemail = agent@workstead.invalid\n[init]\ndefaultBranch = main\n",
+    # The system cannot be written, so `pip install --user` has nothing to break.
+    "/etc/pip.conf": "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n",
+}
+SYSTEM_PYTHONS = ("/usr/bin/python3", "/usr/local/bin/python3")
+
+
+class System(NamedTuple):
+    mounts: list[str]  # arguments for bubblewrap
+    files: dict[str, bytes]  # to make inside; those in a `bin` folder are programs
+    python: list[str]  # a command that starts Python there
+
+
+def host_system(home: Path) -> System:
+    """`home` holds other workspaces, and is hidden wherever it is."""
+    mounts = ["--ro-bind", "/usr", "/usr"]
+    for folder in _TOP_FOLDERS:
+        if os.path.islink(folder):
+            mounts += ["--symlink", os.readlink(folder), folder]
+        elif os.path.isdir(folder):
+            mounts += ["--ro-bind", folder, folder]
+    for pattern in _PUBLIC_IN_ETC:
+        for path in filter(os.path.exists, glob.glob(f"/etc/{pattern}")):
+            mounts += ["--ro-bind", path, path]
+    for folder in [*_PRIVATE_IN_USR, *([str(home)] if home.is_relative_to("/usr") else [])]:
+        if not os.path.islink(folder) and os.path.isdir(folder) and _has_entries(folder):
+            mounts += hidden(folder)
+
+    files = {path: text.encode() for path, text in _GENERATED.items()}
+    python = next(([path] for path in SYSTEM_PYTHONS if _is_visible(path)), None)
+    if python is None:
+        python = [f"{OWN}/bin/python3"]
+        mounts += ["--ro-bind", sys.base_prefix, f"{OWN}/python"]
+        lent = f"{OWN}/python/bin/python{sys.version_info.major}.{sys.version_info.minor}"
+        files[python[0]] = _script(f'PYTHONHOME={OWN}/python LD_LIBRARY_PATH={OWN}/python/lib exec {lent} "$@"')
+    # These come last on PATH, so they serve only where the system has nothing by the name.
+    files[f"{OWN}/bin/python"] = _script('exec python3 "$@"')
+    pip = 'exec python3 -m pip "$@"'
+    if not any(_is_visible(f"{folder}/pip3") for folder in ("/usr/bin", "/usr/local/bin")) and (own := _own_pip()):
+        mounts += ["--ro-bind", own, f"{OWN}/lib/pip"]
+        pip = f'exec python3 {OWN}/lib/pip/__pip-runner__.py "$@"'
+    files[f"{OWN}/bin/pip"] = files[f"{OWN}/bin/pip3"] = _script(pip)
+    return System(mounts, files, python)
+
+
+def hidden(folder: str) -> list[str]:
+    return ["--tmpfs", folder, "--remount-ro", folder]
+
+
+def _has_entries(folder: str) -> bool:
+    try:
+        return bool(os.listdir(folder))
+    except PermissionError:
+        return False
+
+
+def _is_visible(program: str) -> bool:
+    return os.access(program, os.X_OK) and os.path.realpath(program).startswith("/usr/")
+
+
+def _own_pip() -> str | None:
+    spec = importlib.util.find_spec("pip")
+    return os.path.dirname(spec.origin) if spec and spec.origin else None
+
+
+def _script(line: str) -> bytes:
+    return f"#!/bin/sh\n{line}\n".encode()

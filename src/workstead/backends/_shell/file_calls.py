@@ -1,0 +1,65 @@
+"""The host's half of the shell's file system: each call from the worker, answered through the door."""
+
+import errno
+from collections.abc import Callable
+from typing import Any
+
+from workstead._errors import file_error
+from workstead._fs import operations
+from workstead._fs.view import View
+from workstead._fs.volume import Spot
+from workstead.backends._pool import WORKER_MEMORY
+
+# The engine reads a file whole, and holds a few copies of it at once.
+LARGEST_FILE = WORKER_MEMORY // 8
+_DIRECTORY_SIZE = 4096
+
+
+def _metadata(spot: Spot) -> tuple[int, int, int]:
+    node = spot.node
+    return node.mode, _DIRECTORY_SIZE if node.is_dir else node.size, node.mtime_ns
+
+
+def _content(view: View, spot: Spot) -> bytes:
+    if spot.node.size > LARGEST_FILE:
+        raise file_error(errno.EFBIG, spot.given, "the shell isolate reads up to 64 MiB; use the container")
+    return b"".join(view.read(spot))
+
+
+def _read_many(view: View, folder: bytes, names: list[bytes]) -> list[bytes | None]:
+    directory = view.locate(folder)
+    contents: list[bytes | None] = []
+    for name in names:
+        try:
+            contents.append(_content(view, view.child(directory, name)))
+        except OSError:
+            contents.append(None)  # the error is for the script to meet, if it does read this one
+    return contents
+
+
+def _touch(view: View, path: bytes, how: tuple[int | None, bool]) -> None:
+    mtime_ns, may_create = how
+    if not may_create and view.locate(path).found is None:
+        return
+    if view.locate(path).found is None:
+        view.write(view.locate(path), [])
+    if mtime_ns is not None:
+        view.set_time(view.locate(path), mtime_ns)
+
+
+FILE_CALLS: dict[str, Callable[..., Any]] = {
+    "stat": lambda view, path: _metadata(view.locate(path, follow=False)),
+    "list": lambda view, path: [(child.name, _metadata(child)) for child in view.children(view.locate(path))],
+    "read": lambda view, path: _content(view, view.locate(path)),
+    "read_many": _read_many,
+    "readlink": lambda view, path: view.readlink(view.locate(path, follow=False)),
+    "write": lambda view, path, data: view.write(view.locate(path), [data]),
+    "append": lambda view, path, data: view.write(view.locate(path), [data], append=True),
+    "mkdir": lambda view, path, parents: operations.mkdir(view, path, parents=parents, exist_ok=parents),
+    "remove": lambda view, path, recursive: operations.remove(view, path, recursive=recursive),
+    "rename": operations.rename,
+    "copy": operations.copy,
+    "symlink": operations.symlink,
+    "chmod": lambda view, path, mode: view.set_mode(view.locate(path), mode),
+    "touch": _touch,
+}

@@ -1,0 +1,15 @@
+import pytest
+
+import workstead
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKSTEAD_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def ws():
+    with workstead.open("acme/test") as workspace:
+        yield workspace
