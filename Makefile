@@ -1,0 +1,31 @@
+# Each target does its own set-up, and says what it installs. PYTHON=/path/to/python chooses the interpreter.
+BIN := .venv/bin
+
+.PHONY: demo test lint bench constraints
+.NOTPARALLEL:
+
+demo:
+	@sh scripts/install-system.sh run
+	@sh scripts/make-venv.sh .
+	$(BIN)/python examples/fix_a_bug.py
+
+test: lint
+	@sh scripts/install-system.sh test
+	$(BIN)/pytest
+
+lint:
+	@sh scripts/make-venv.sh '.[all]'
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ONLY="isolate importing" runs those topics alone.
+bench:
+	@sh scripts/install-system.sh run
+	@sh scripts/make-venv.sh .
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# Run this after changing the dependencies in pyproject.toml.
+constraints:
+	@sh scripts/pin-versions.sh

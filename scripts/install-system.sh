@@ -1,0 +1,23 @@
+#!/bin/sh
+# Install whichever system packages are missing: `run` for the container, `test` also for what tests run inside it.
+set -eu
+. scripts/common.sh
+
+[ "$(uname -s)" = Linux ] || fail "This needs the container, which needs Linux. Use a Linux virtual machine."
+
+# The container sees the system's programs, not those of pyenv, conda or a virtual environment.
+system_has() { (PATH=/usr/local/bin:/usr/bin:/bin && have "$1"); }
+
+missing=
+have bwrap || missing="$missing bubblewrap"
+system_has bash || missing="$missing bash"
+system_has python3 || missing="$missing python3"
+system_has pip3 || missing="$missing python3-pip"
+[ "$(id -u)" != 0 ] || system_has unshare || missing="$missing util-linux"
+if [ "$1" = test ]; then
+    for program in git gcc curl; do
+        system_has $program || missing="$missing $program"
+    done
+    [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"
+fi
+[ -z "$missing" ] || install_packages $missing
