@@ -17,7 +17,7 @@ class Scratch:
     """A `Volume` whose nodes carry their own path, as the agent knows it, in place of content."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder  # stands for the agent's `/`
+        self.folder = folder  # stands for the agent's `/`
         self.directory = folder / "tmp"
 
     def prepare(self) -> Node:
@@ -102,7 +102,7 @@ class Scratch:
         """The directory that holds `path`, and its name there. Errors name `path`, and nothing on the host."""
         folder, _, name = path.rpartition(b"/")
         try:
-            with entered(self._folder, folder, writing=writing) as fd:
+            with entered(self.folder, folder, writing=writing) as fd:
                 yield fd, name
         except OSError as error:
             if error.errno is None:

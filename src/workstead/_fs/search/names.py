@@ -82,7 +82,7 @@ def name_test(tokens: list[str]) -> _Test:
     try:
         return regex.compile(source, regex.DOTALL).fullmatch
     except regex.error as error:
-        raise InvalidArgumentError(f"{''.join(tokens)!r:.200} is not a valid glob: {error.msg}.") from None
+        raise InvalidArgumentError(f"{''.join(tokens)!r:.200} is not a valid glob: {error}.") from None
 
 
 def find(

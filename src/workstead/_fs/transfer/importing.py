@@ -1,0 +1,184 @@
+"""Import in two moves: unpack into a new, empty directory, then merge that into place.
+
+The source can reach only what it brought itself, and all that can refuse it comes before the first change to
+what was there. That holds in `/tmp` too, where nothing is staged.
+"""
+
+import errno
+import os
+import posixpath
+import stat
+from collections.abc import Generator, Iterable
+from contextlib import closing, suppress
+
+from workstead._errors import InvalidArgumentError, file_error
+from workstead._fs import operations
+from workstead._fs.paths import PATH_MAX, AnyPath, to_bytes
+from workstead._fs.transfer.entries import Entry, Progress, archive_kind, escaping, reported
+from workstead._fs.transfer.folder_reader import read_file, read_folder
+from workstead._fs.transfer.folder_writer import temporary_name
+from workstead._fs.transfer.guard import HomeGuard
+from workstead._fs.view import DIRECTORY_MODE, LINK_MODE, View
+from workstead._fs.volume import Spot
+from workstead._store import alike
+
+
+def import_from(view: View, source: str | os.PathLike[str], path: AnyPath, progress: Progress | None) -> None:
+    entries, target = _open_source(view, source, to_bytes(path))
+    nearest = _nearest_directory(view, target)
+    holding = view.create(view.child(nearest, temporary_name())._replace(given=target), DIRECTORY_MODE)
+    try:
+        with closing(entries):
+            stated = _unpack(view, holding, reported(entries, progress))
+        if _exists(view, target):
+            stated.pop(b"", None)  # a directory that was there keeps its own mode
+        operations.mkdir(view, target, parents=True, exist_ok=True)
+        _merge(view, holding, view.locate(target), stated)
+    finally:
+        view.unlink(holding)
+
+
+def _open_source(view: View, source: str | os.PathLike[str], path: bytes) -> tuple[Generator[Entry, None, None], bytes]:
+    """The source's entries, and the directory that they go into."""
+    status, host_path, guard = os.stat(source), os.fsencode(source), HomeGuard(view.scratch)
+    guard.require_outside(host_path)
+    if stat.S_ISDIR(status.st_mode):
+        return read_folder(host_path, guard), path
+    if guard.covers(status):
+        raise guard.refusal(host_path)
+    if not stat.S_ISREG(status.st_mode):
+        raise InvalidArgumentError(f"{source} is a FIFO, a socket or a device. Import a file, a folder or an archive.")
+    if (kind := archive_kind(host_path)) == "zip":
+        from workstead._fs.transfer.zip_format import read_zip
+
+        return read_zip(host_path), path
+    if kind:
+        from workstead._fs.transfer.tar_format import read_tar
+
+        return read_tar(host_path), path
+    folder, name = posixpath.split(path)
+    if name in (b"", b".", b"..") or (_exists(view, path) and view.locate(path).node.is_dir):
+        return read_file(host_path, os.path.basename(host_path), status), path
+    return read_file(host_path, name, status), folder or b"."
+
+
+def _exists(view: View, path: bytes) -> bool:
+    with suppress(FileNotFoundError):
+        return view.locate(path).found is not None
+    return False
+
+
+def _nearest_directory(view: View, path: bytes) -> Spot:
+    while path and not _exists(view, path):
+        path = posixpath.dirname(path) or b"."
+    return view.locate(path)
+
+
+def _unpack(view: View, top: Spot, entries: Iterable[Entry]) -> dict[bytes, Entry]:
+    """Returns the directories' own entries, whose modes and times have to wait until they are filled."""
+    directories, stated = {b"": top}, {}
+    for entry in entries:
+        name = _confined(entry.name, entry.name, "leads outside the archive")
+        is_directory = stat.S_ISDIR(entry.mode)
+        if is_directory:
+            stated[name] = entry
+        if name in directories:
+            if not is_directory:
+                raise file_error(errno.EISDIR, entry.name, "the archive also has a directory of this name")
+            continue
+        folder, _, last = name.rpartition(b"/")
+        spot = view.child(directories.get(folder) or _made(view, directories, folder, entry), last)
+        original = None if entry.same_as is None else _original(view, directories, entry.same_as, entry)
+        if spot.found is not None:  # the later of two entries with one name wins, as in tar
+            if original is not None and original.path == spot.path:
+                continue
+            view.unlink(spot)
+            spot = spot._replace(found=None)
+        if is_directory:
+            directories[name] = view.create(spot, DIRECTORY_MODE)
+        elif original is not None:
+            view.link(original, spot)
+        elif stat.S_ISLNK(entry.mode):
+            view.create(spot, LINK_MODE, [_link_target(entry)], entry.mtime_ns)
+        else:
+            view.create(spot, entry.mode, entry.data, entry.mtime_ns)
+    return stated
+
+
+def _confined(name: bytes, culprit: bytes, how: str) -> bytes:
+    names = name.split(b"/")
+    if name.startswith(b"/") or b".." in names:
+        raise escaping(culprit, how)
+    return b"/".join(part for part in names if part not in (b"", b".")) if b"" in names or b"." in names else name
+
+
+def _made(view: View, directories: dict[bytes, Spot], folder: bytes, entry: Entry) -> Spot:
+    """A directory that the archive uses without listing it."""
+    here, path = directories[b""], b""
+    for name in folder.split(b"/"):
+        path = posixpath.join(path, name)
+        if path not in directories:
+            spot = view.child(here, name)
+            if spot.found is not None and spot.found.is_link:
+                raise escaping(entry.name, "leads through a link")
+            if spot.found is not None:
+                raise file_error(errno.ENOTDIR, entry.name)
+            directories[path] = view.create(spot, DIRECTORY_MODE)
+        here = directories[path]
+    return here
+
+
+def _original(view: View, directories: dict[bytes, Spot], name: bytes, entry: Entry) -> Spot:
+    how = "is a hard link to something outside the archive"
+    folder, _, last = _confined(name, entry.name, how).rpartition(b"/")
+    if not last or folder not in directories or (spot := view.child(directories[folder], last)).found is None:
+        raise escaping(entry.name, how)
+    return spot
+
+
+def _link_target(entry: Entry) -> bytes:
+    target = b""
+    for piece in entry.data:
+        if len(target := target + piece) > PATH_MAX:
+            break
+    if not 0 < len(target) <= PATH_MAX or b"\0" in target:
+        raise file_error(errno.EINVAL, entry.name, "the link's target is not a path")
+    return target
+
+
+def _merge(view: View, source: Spot, target: Spot, stated: dict[bytes, Entry]) -> None:
+    for new, old in _moves(view, source, target, stated):
+        if old.found is not None:
+            view.unlink(old)
+        view.move(new, old._replace(found=None))
+    directories = {b"": target}
+    for name in stated:
+        path = b""
+        for part in name.split(b"/") if name else []:
+            parent, path = directories[path], path + b"/" + part if path else part
+            if path not in directories:
+                directories[path] = view.child(parent, part)
+    for name in sorted(stated, reverse=True):
+        view.set_mode(directories[name], stated[name].mode)
+        view.set_time(directories[name], stated[name].mtime_ns)
+
+
+def _moves(view: View, source: Spot, target: Spot, stated: dict[bytes, Entry]) -> list[tuple[Spot, Spot]]:
+    """What has to move where. Only directories that both sides have are entered."""
+    moves, waiting = [], [(source, target)]
+    while waiting:
+        from_directory, to_directory = waiting.pop()
+        for new in view.children(from_directory):
+            old = view.child(to_directory, new.name)
+            name, node, there = new.path[len(source.path) + 1 :], new.node, old.found
+            if there is None:
+                moves.append((new, old))
+            elif there.is_dir and node.is_dir:
+                waiting.append((new, old))
+            elif there.is_dir and view.children(old):
+                raise file_error(errno.EISDIR, old.given, "a file would replace it, so nothing was imported")
+            elif there.is_link and node.is_dir and name not in stated:
+                raise escaping(next(view.descendants(new)).path[len(source.path) + 1 :], "leads through a link")
+            elif not (alike(node, there) and node.mtime_ns == there.mtime_ns and node.links == there.links == 1):
+                moves.append((new, old))
+    return moves

@@ -1,0 +1,118 @@
+"""Tar archives, plain or compressed, read and written in one pass."""
+
+import bz2
+import gzip
+import lzma
+import stat
+import tarfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import nullcontext
+from decimal import Decimal
+from typing import IO, Any, Self
+
+from workstead._errors import BusyError
+from workstead._fs.paths import to_text
+from workstead._fs.transfer.entries import Entry, reading_archive, warn_of_special_files
+from workstead._store import CHUNK_SIZE
+
+_MAX_HEADER_BYTES = 16 << 20
+_LONG_HEADERS = (b"x", b"X", b"g", b"L", b"K")  # pax and GNU records, which tarfile reads into memory whole
+
+_COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "tar": nullcontext,
+    "gz": lambda file: gzip.GzipFile("", "wb", 6, file),
+    "bz2": lambda file: bz2.BZ2File(file, "wb"),
+    "xz": lambda file: lzma.LZMAFile(file, "wb", preset=3),  # the default preset takes 94 MB of memory
+}
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end of the archive, and says nothing."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(str(error)) from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        if self.size < 0 or (self.type in _LONG_HEADERS and self.size > _MAX_HEADER_BYTES):
+            raise tarfile.ReadError(f"a header of {self.size} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def read_tar(path: bytes) -> Generator[Entry, None, None]:
+    special = []
+    with reading_archive(path), tarfile.open(path, tarinfo=_StrictHeader, encoding="utf-8") as archive:
+        for member in archive:
+            name, mode, mtime_ns = _raw(member.name), member.mode & 0o7777, _time_of(member)
+            if member.isdir():
+                yield Entry(name, stat.S_IFDIR | mode, mtime_ns)
+            elif member.issym():
+                yield Entry(name, stat.S_IFLNK | mode, mtime_ns, data=[_raw(member.linkname)])
+            elif member.islnk():
+                yield Entry(name, stat.S_IFREG | mode, mtime_ns, same_as=_raw(member.linkname))
+            elif member.isreg():
+                yield Entry(name, stat.S_IFREG | mode, mtime_ns, member.size, _pieces(path, archive, member))
+            elif member.isdev():
+                special.append(name)
+            elif member.type != b"V":  # a volume label names no file
+                raise tarfile.ReadError(f"{member.name!r} has the unknown type {member.type!r}")
+        # A compressed stream's checksum comes last, and a header wiped with zeros looks like the end.
+        while rest := archive.fileobj.read(CHUNK_SIZE):
+            if rest.strip(b"\0"):
+                raise tarfile.ReadError("there is data after its end")
+    warn_of_special_files(special)
+
+
+def write_tar(file: IO[bytes], kind: str, entries: Iterable[Entry]) -> None:
+    with _COMPRESSORS[kind](file) as stream:
+        for entry in entries:
+            header = _header_of(entry)
+            stream.write(header.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape"))
+            if header.isreg():
+                if sum(map(stream.write, entry.data)) != header.size:
+                    raise BusyError(f"{header.name} changed while it was exported. Try again when it is complete.")
+                stream.write(bytes(-header.size % tarfile.BLOCKSIZE))
+        stream.write(bytes(2 * tarfile.BLOCKSIZE))
+        stream.write(bytes(-stream.tell() % tarfile.RECORDSIZE))
+
+
+def _header_of(entry: Entry) -> tarfile.TarInfo:
+    header = tarfile.TarInfo(to_text(entry.name))
+    header.mode = stat.S_IMODE(entry.mode)
+    header.mtime, fraction = divmod(entry.mtime_ns, 10**9)
+    if fraction:
+        header.pax_headers = {"mtime": f"{Decimal(f'{entry.mtime_ns}e-9'):f}"}
+    if entry.same_as is not None:
+        header.type, header.linkname = tarfile.LNKTYPE, to_text(entry.same_as)
+    elif stat.S_ISLNK(entry.mode):
+        header.type, header.linkname = tarfile.SYMTYPE, to_text(b"".join(entry.data))
+    elif stat.S_ISDIR(entry.mode):
+        header.type = tarfile.DIRTYPE
+    else:
+        header.size = entry.size
+    return header
+
+
+def _time_of(member: tarfile.TarInfo) -> int:
+    """From the header's own digits where it has them, since a float drops the nanoseconds."""
+    text = member.pax_headers.get("mtime", "")
+    seconds, _, fraction = text.partition(".")
+    if (seconds.removeprefix("-") + fraction).isdecimal():
+        return int(seconds + fraction[:9].ljust(9, "0"))
+    return int(member.mtime * 10**9)
+
+
+def _raw(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def _pieces(path: bytes, archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
+    with reading_archive(path):
+        file = archive.extractfile(member)
+        while file and (piece := file.read(CHUNK_SIZE)):
+            yield piece
