@@ -2,7 +2,9 @@
 
 import errno
 import os
+import stat
 
+from workstead._worker.guard import HELD, Guard
 from workstead._worker.host import Host
 from workstead._worker.system import SystemFiles
 
@@ -27,19 +29,25 @@ class RemoteFiles:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.system = SystemFiles()
-        self.begin(speculative=False)
+        self.begin(None)
 
-    def begin(self, *, speculative: bool) -> None:
-        self._speculative = speculative
+    def begin(self, guard: Guard | None) -> None:
+        """A run with a guard is speculative."""
+        self._guard = guard
         self.unforeseen: str | None = None  # the first thing that a speculative run should not have met
         self.notices: list[str] = []
         self.forget()
 
     def stat(self, path: bytes) -> Metadata:
-        if self._is_system(path):
+        guard = self._guard
+        if guard and path.startswith(HELD):
+            return stat.S_IFREG | 0o644, len(guard.held.get(path, b"")), 0
+        if path == b"/home" or self._is_system(path):  # the engine passes through it on the way to /home/agent
             return self.system.stat(path)
         folder, _, name = path.rpartition(b"/")
         metadata: Metadata = self._listings.get(folder, {}).get(name) or self._ask("stat", _real(path))
+        if guard:
+            self._meet(guard.check_node(path, metadata[0]))
         return metadata
 
     def exists(self, path: bytes) -> bool:
@@ -53,11 +61,22 @@ class RemoteFiles:
         if self._is_system(path):
             return self.system.list(path)
         entries = [(self._shown(name), metadata) for name, metadata in self._ask("list", _real(path))]
+        if self._guard:
+            self.stat(path)
         if not path.startswith(b"/tmp"):  # other processes write there at any time
             self._listings[path] = dict(entries)
         return entries
 
     def read(self, path: bytes) -> bytes:
+        guard = self._guard
+        if guard is None:
+            return self._read(path)
+        self.stat(path)
+        data = guard.held[path] if path in guard.held else self._read(path)
+        self._meet(guard.check_content(path, data))
+        return data
+
+    def _read(self, path: bytes) -> bytes:
         if self._is_system(path):
             return self.system.read(path)
         if path not in self._read_ahead:
@@ -66,11 +85,15 @@ class RemoteFiles:
         return self._ask("read", _real(path)) if data is None else data
 
     def readlink(self, path: bytes) -> bytes:
+        self._meet("it meets a symbolic link")
         if self._is_system(path):
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         return self._shown(self._ask("readlink", _real(path)))
 
     def change(self, operation: str, path: bytes, argument: object) -> None:
+        if self._guard and path.startswith(HELD) and isinstance(argument, bytes):
+            self._meet(self._guard.hold(path, argument, append=operation == "append"))
+            return
         if path == b"/dev/null" and operation in ("write", "append"):
             return
         if self._is_system(path):
@@ -135,8 +158,7 @@ class RemoteFiles:
     def _is_system(self, path: bytes) -> bool:
         if (path + b"/").startswith(_TREES):
             return False
-        if path != b"/dev/null":
-            self._meet(f"it uses {path.decode()}, outside the durable trees")
+        self._meet(f"it uses {path.decode()}, outside the durable trees")
         return True
 
     def _shown(self, name: bytes) -> bytes:
@@ -145,13 +167,15 @@ class RemoteFiles:
         text = name.decode(errors="surrogateescape")
         if not text.isprintable():
             self._meet("a file name holds control characters or bytes that are not UTF-8")
+        if self._guard:
+            self._meet(self._guard.check_name(name))
         shown = text.translate(_DISGUISE).encode()
         if shown != name and not self.notices:
             self.notices.append("The shell isolate shows bytes of file names that are not UTF-8 as other characters.")
         return shown
 
-    def _meet(self, unforeseen: str) -> None:
-        if self._speculative and self.unforeseen is None:
+    def _meet(self, unforeseen: str | None) -> None:
+        if self._guard and self.unforeseen is None:
             self.unforeseen = unforeseen
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 from workstead._errors import file_error
 from workstead._fs import operations
+from workstead._fs.paths import is_within
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
+from workstead._runtime.job import UnforeseenError
 from workstead.backends._pool import WORKER_MEMORY
 
 # The engine reads a file whole, and holds a few copies of it at once.
@@ -63,3 +65,18 @@ FILE_CALLS: dict[str, Callable[..., Any]] = {
     "chmod": lambda view, path, mode: view.set_mode(view.locate(path), mode),
     "touch": _touch,
 }
+
+
+def speculative_call(view: View, cwd: bytes, kind: str, path: bytes, *details: Any) -> Any:
+    """Stop short of what the engine cannot see for itself, and would get wrong."""
+    if kind == "remove" and is_within(cwd, path):
+        raise UnforeseenError("it removes its own working directory")
+    if kind in ("stat", "write", "append"):
+        spot = view.locate(path, follow=False)
+        if spot.path != path:
+            raise UnforeseenError("it meets a symbolic link")
+        if kind == "stat":
+            return _metadata(spot)
+        if spot.found is not None and spot.found.links > 1:
+            raise UnforeseenError("it writes to a file that has several names")
+    return FILE_CALLS[kind](view, path, *details)

@@ -10,9 +10,10 @@ from typing import Any
 
 from workstead._fs.files import Files
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
+from workstead._runtime.router import inspect
 from workstead.backends._pool import WORKER_MEMORY, Worker, pool
 from workstead.backends._shell.commands import Command, Invocation, LentStep, invoke
-from workstead.backends._shell.file_calls import FILE_CALLS
+from workstead.backends._shell.file_calls import FILE_CALLS, speculative_call
 
 _NOT_FATAL = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH, signal.SIGSTOP, signal.SIGTSTP}
 # The engine reports these as GNU tools do. A speculative run that meets any other is not to be trusted.
@@ -84,7 +85,12 @@ class _Conversation:
         job, channel = self._job, worker.channel
         if not _is_unicode(job.source, job.cwd, *job.env, *job.env.values()):
             return self._decline("the shell isolate takes only UTF-8 in a script and its environment")
-        channel.send("shell", job.source, job.cwd, job.env, list(self._commands), job.has_input, job._speculative)
+        source, conditions = job.source, None
+        if job._speculative:
+            proof = inspect(source, {}).proof
+            assert proof is not None  # only a proved script is planned this way
+            source, conditions = proof.script, (proof.held, proof.watches, proof.directories, proof.errors)
+        channel.send("shell", source, job.cwd, job.env, list(self._commands), job.has_input, conditions)
         while True:
             kind, *details = channel.receive()
             if kind == "output":
@@ -122,6 +128,8 @@ class _Conversation:
             if self._written > _MOST_WRITTEN:
                 return errno.EFBIG, "File too large (one run of the shell isolate writes up to 2 GiB)"
         try:
+            if self._job._speculative:
+                return 0, speculative_call(self._job._view, self._job.cwd.encode(), kind, *details)
             return 0, FILE_CALLS[kind](self._job._view, *details)
         except UnforeseenError as why:
             self._unforeseen = str(why)

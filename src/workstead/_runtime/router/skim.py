@@ -1,0 +1,47 @@
+"""Guess which programs a script runs, when it is beyond the parser. Only custom commands are found this way."""
+
+import re
+from collections.abc import Iterator
+
+_PIECE = re.compile(
+    r"""(?P<document> (?<!<)<<-?[ \t]*+['"\\]?(?P<delimiter>[\w.-]++)['"]? )
+      | (?P<target> [0-9]?[<>]++&?[ \t]*+[^\s;&|()<>`]*+ )
+      | (?P<comment> \#[^\n]*+ | \\\n )
+      | (?P<separator> [;&|()`\n] )
+      | (?P<word> (?: [^\s;&|()`<>'"\\] | \\. | '[^']*+'? | "(?:[^"\\]|\\.)*+"? )++ )""",
+    re.VERBOSE | re.DOTALL,
+)
+_SUBSTITUTED = re.compile(r"'[^']*+'|\"(?:[^\"\\]|\\.)*+\"", re.DOTALL)
+_SUBSTITUTION = re.compile(r"\$\(([^()]*+)|`([^`]*+)`")
+_KEYWORDS = frozenset({"!", "{", "do", "elif", "else", "if", "then", "until", "while"})
+_LAUNCHERS = frozenset({"bash", "command", "env", "eval", "exec", "nohup", "sh", "time", "timeout", "xargs"})
+
+
+def likely_programs(source: str, depth: int = 0) -> Iterator[str]:
+    expected, launched, position = True, False, 0
+    delimiters: list[str] = []
+    while depth < 4 and (piece := _PIECE.search(source, position)):
+        kind, text, position = piece.lastgroup, piece[0], piece.end()
+        if kind == "document":
+            delimiters.append(piece["delimiter"])
+        elif kind == "separator":
+            expected, launched = True, False
+            while text == "\n" and delimiters:
+                end = re.compile(rf"(?m)^\t*+{re.escape(delimiters.pop(0))}$").search(source, position)
+                position = end.end() if end else len(source)
+        elif kind == "word":
+            for quoted in _SUBSTITUTED.findall(text):
+                for inner in _SUBSTITUTION.findall(quoted) if quoted[0] == '"' else ():
+                    yield from likely_programs("".join(inner), depth + 1)
+            if text in ("-exec", "-execdir") or (expected and text in _LAUNCHERS):
+                expected = launched = True
+            elif expected and launched and text[0] in "'\"":
+                yield from likely_programs(text[1:-1], depth + 1)
+                expected = False
+            elif expected and not _precedes_program(text, launched):
+                yield text.strip("'\"\\")
+                expected = False
+
+
+def _precedes_program(word: str, launched: bool) -> bool:
+    return word in _KEYWORDS or "=" in word or (launched and word[0] in "-{0123456789")
