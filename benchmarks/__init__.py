@@ -1,0 +1,1 @@
+"""Workstead measured against its targets. Run `python -m benchmarks [TOPIC...]`."""
