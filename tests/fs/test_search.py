@@ -104,7 +104,7 @@ def test_grep_paths_and_options(fs):
         (b"one\n\n", "^$", [(2, "")]),
         (b"", "", []),
         (b"caf\xe9 x\n", "x", [(1, "caf\ufffd x")]),
-        ("a\u2028b\x0c\nПривет\n".encode(), r"\p{Cyrillic}+", [(2, "Привет")]),
+        ("a\u2028b\x0c\n日本\n".encode(), r"\p{Han}+", [(2, "日本")]),
         (b"x\0\nx\n", "x", []),
         (b"a\nb\n", r"a\sb", []),
         (b'f"{e}"\nf"x"\n', 'f"{e}"', [(1, 'f"{e}"')]),

@@ -11,6 +11,7 @@ from workstead._errors import InvalidArgumentError
 from workstead._fs import operations
 from workstead._fs.ledger import Door
 from workstead._fs.paths import AnyPath, to_text
+from workstead._fs.volume import Spot
 from workstead._store import Node
 
 if TYPE_CHECKING:
@@ -170,8 +171,11 @@ class Files:
 
     def rename(self, source: AnyPath, destination: AnyPath) -> None:
         """Move a file or directory, replacing what `os.rename` would."""
+        copied: list[Spot] = []
         with self._door.writing("rename", source) as view:
-            operations.rename(view, source, destination)
+            operations.rename(view, source, destination, after_commit=copied)
+        for spot in copied:
+            view.unlink(spot)
 
     def copy(self, source: AnyPath, destination: AnyPath) -> None:
         """Copy a file over `destination`, or a whole directory to a new one. The copies share their storage."""

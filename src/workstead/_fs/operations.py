@@ -15,8 +15,7 @@ from workstead._fs.volume import Spot
 def locate_for_writing(view: View, path: AnyPath, *, make_parents: bool = False, follow: bool = True) -> Spot:
     """Where `open(path, "w")` would write. EISDIR if the path ends in a slash."""
     given = to_bytes(path)
-    if given.endswith(b"/"):
-        _locate_name(view, given)
+    if given.endswith(b"/") and not _ends_in_dot(_locate_name(view, given)):
         raise file_error(errno.EISDIR, given)
     return view.locate(given, make_parents=make_parents, follow=follow)
 
@@ -57,10 +56,11 @@ def remove(view: View, path: AnyPath, *, recursive: bool = False) -> None:
     view.unlink(spot)
 
 
-def rename(view: View, old: AnyPath, new: AnyPath) -> None:
+def rename(view: View, old: AnyPath, new: AnyPath, *, after_commit: list[Spot] | None = None) -> None:
     """EBUSY for a dot or a tree's root; ENOENT; ENOTDIR for a slash; EINVAL into itself; ENOTEMPTY; ENOTDIR; EISDIR.
 
-    Between `/tmp` and the durable trees it copies and then removes, as `mv` does.
+    Between `/tmp` and the durable trees it copies and then removes, as `mv` does. Removal from `/tmp` cannot be
+    rolled back, so with `after_commit` such a source is put on that list instead, for the caller to remove.
     """
     source, target = _locate_name(view, old), _locate_name(view, new)
     for spot in (source, target):
@@ -87,7 +87,10 @@ def rename(view: View, old: AnyPath, new: AnyPath) -> None:
         view.move(source, target)
     else:
         _copy_tree(view, source, target, keep_times=True)
-        view.unlink(source)
+        if after_commit is not None and source.volume is view.scratch:
+            after_commit.append(source)
+        else:
+            view.unlink(source)
 
 
 def copy(view: View, old: AnyPath, new: AnyPath) -> None:

@@ -45,48 +45,54 @@ def open_stream(
 def _open_for_writing(door: Door, path: bytes, action: str) -> io.RawIOBase:
     # What this makes in the durable trees is only staged, to find errors early. The draft makes it for good.
     view, kind = door.reading(), action[0]
-    spot = locate_for_writing(view, path, follow=kind != "x", make_parents=kind != "r")
+    spot = view.locate(path) if kind == "r" else locate_for_writing(view, path, follow=kind != "x", make_parents=True)
+    changed = kind == "w" or spot.found is None
     if kind == "x" or (spot.found is None and kind != "r"):
         spot = view.create(spot, FILE_MODE)
     node = view.require_writable_file(spot)
     if spot.volume is view.scratch:
         return view.scratch.open(node, os.O_RDWR | {"w": os.O_TRUNC, "a": os.O_APPEND}.get(kind, 0))
-    return _Draft(door, path, kind, view.stage.chunks, node)
+    return _Draft(door, path, kind, view.stage.chunks, node, changed)
 
 
 class _Draft(Content):
     """Becomes the file's content, as one step, when it is closed."""
 
-    def __init__(self, door: Door, path: bytes, action: str, chunks: Chunks, node: Node) -> None:
+    def __init__(self, door: Door, path: bytes, action: str, chunks: Chunks, node: Node, changed: bool) -> None:
         super().__init__(chunks, None if action == "w" else node)
         self._door = door
         self._path = path
         self._action = action
         self._original = node
+        self._changed = changed
         self.discarded = False
 
     def write(self, data: "ReadableBuffer") -> int:
         if self._action == "a":
             self.seek(0, os.SEEK_END)
+        self._changed = True
         try:
             return super().write(data)
         except BaseException:
             self.discarded = True  # it now has a gap, and must never be taken for the whole file
             raise
 
+    def truncate(self, size: int | None = None) -> int:
+        size = super().truncate(size)
+        self._changed = True
+        return size
+
     def close(self) -> None:
         if self.closed:
             return
         try:
-            if not self.discarded:
+            if self._changed and not self.discarded:
                 self._commit()
         finally:
             super().close()
 
     def _commit(self) -> None:
         size, content = self.seal()
-        if self._action == "r" and content == self._original.content:
-            return
         with self._door.writing("write", self._path, self._chunks) as view:
             spot = locate_for_writing(view, self._path, make_parents=True)
             if spot.found is None:

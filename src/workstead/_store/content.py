@@ -68,7 +68,8 @@ class Content(io.RawIOBase):
         if not 0 <= size <= _MAX_SIZE:
             raise file_error(errno.EINVAL)
         if size < self._size:
-            del self._buffer[self._load(size) :]
+            offset = self._load(size)  # first, since it may replace the buffer
+            del self._buffer[offset:]
             del self._digests[self._index :]
             self._size, self._dirty = size, True
         self._grow(size)

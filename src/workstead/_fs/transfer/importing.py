@@ -70,6 +70,8 @@ def _exists(view: View, path: bytes) -> bool:
 
 def _nearest_directory(view: View, path: bytes) -> Spot:
     while path and not _exists(view, path):
+        if posixpath.basename(path) == b"..":
+            raise file_error(errno.ENOENT, path)
         path = posixpath.dirname(path) or b"."
     return view.locate(path)
 

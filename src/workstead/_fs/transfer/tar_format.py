@@ -22,7 +22,8 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "tar": nullcontext,
     "gz": lambda file: gzip.GzipFile("", "wb", 6, file),
     "bz2": lambda file: bz2.BZ2File(file, "wb"),
-    "xz": lambda file: lzma.LZMAFile(file, "wb", preset=3),  # the default preset takes 94 MB of memory
+    # The default preset takes 94 MB of memory.
+    "xz": lambda file: lzma.LZMAFile(file, "wb", preset=3),  # noqa: SIM115
 }
 
 
@@ -45,7 +46,7 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 def read_tar(path: bytes) -> Generator[Entry, None, None]:
-    special = []
+    special: set[bytes] = set()
     with reading_archive(path), tarfile.open(path, tarinfo=_StrictHeader, encoding="utf-8") as archive:
         for member in archive:
             name, mode, mtime_ns = _raw(member.name), member.mode & 0o7777, _time_of(member)
@@ -53,19 +54,19 @@ def read_tar(path: bytes) -> Generator[Entry, None, None]:
                 yield Entry(name, stat.S_IFDIR | mode, mtime_ns)
             elif member.issym():
                 yield Entry(name, stat.S_IFLNK | mode, mtime_ns, data=[_raw(member.linkname)])
+            elif member.isdev() or (member.islnk() and _raw(member.linkname) in special):
+                special.add(name)
             elif member.islnk():
                 yield Entry(name, stat.S_IFREG | mode, mtime_ns, same_as=_raw(member.linkname))
             elif member.isreg():
                 yield Entry(name, stat.S_IFREG | mode, mtime_ns, member.size, _pieces(path, archive, member))
-            elif member.isdev():
-                special.append(name)
             elif member.type != b"V":  # a volume label names no file
                 raise tarfile.ReadError(f"{member.name!r} has the unknown type {member.type!r}")
         # A compressed stream's checksum comes last, and a header wiped with zeros looks like the end.
         while rest := archive.fileobj.read(CHUNK_SIZE):
             if rest.strip(b"\0"):
                 raise tarfile.ReadError("there is data after its end")
-    warn_of_special_files(special)
+    warn_of_special_files(sorted(special))
 
 
 def write_tar(file: IO[bytes], kind: str, entries: Iterable[Entry]) -> None:
