@@ -8,6 +8,7 @@ _FILTERS = {"--include", "--exclude", "--exclude-dir"}
 # No option on the left is proved together with one on the right.
 _CLASHES = (
     ({"-E"}, {"-F"}),
+    ({"-c"}, {"-l", "-q"}),
     ({"--include"}, {"--exclude"}),
     ({"-m", "-o"}, _CONTEXT),
     ({"-o"}, {"-v", "-w", "-x"}),

@@ -14,6 +14,8 @@ def check_sed(call: Call) -> None:
         if not call.operands or not call.operands[0]:
             raise call.unproved("with no script")
         call.options.append(("-e", call.operands.pop(0)))
+    elif "-E" in call.flags and call.options.index(("-E", "")) > [name for name, _ in call.options].index("-e"):
+        raise call.unproved("-E after -e")  # GNU has compiled the script by then
     script = _Script("\n".join(call.values("-e")), extended="-E" in call.flags)
     files = call.operands
     needs = [TEXT, ASCII] if script.uses_classes else [TEXT]
@@ -33,6 +35,7 @@ class _Script:
         self._text = text
         self._extended = extended
         self._position = 0
+        self._adds_newline = False
         self.commands: list[str] = []
         self.uses_classes = False
         while self._take_all(" ;\n") or self._peek():
@@ -90,8 +93,10 @@ class _Script:
         escapes = "\\&nt/" + delimiter + "123456789"[: regex.groups]
         replacement = iter(self._until(delimiter))
         for character in replacement:
-            if character == "\\" and (escaped := next(replacement)) not in escapes:
-                raise self._unproved(f"\\{shown(escaped)} in a replacement")
+            if character == "\\":
+                if (escaped := next(replacement)) not in escapes:
+                    raise self._unproved(f"\\{shown(escaped)} in a replacement")
+                self._adds_newline |= escaped == "n"
         flags = self._take_all("gp")
         if len(set(flags)) < len(flags):
             raise self._unproved("a repeated flag")
@@ -102,6 +107,8 @@ class _Script:
         pattern = self._until(delimiter)
         if delimiter != "/" and f"\\{delimiter}" in pattern:
             raise self._unproved("an escaped delimiter")
+        if self._adds_newline:  # the engine's dot would not match it
+            raise self._unproved("a pattern after a newline was added")
         regex = Regex(pattern, extended=self._extended)
         self.uses_classes |= regex.uses_classes
         return pattern, regex

@@ -39,6 +39,14 @@ def _read_many(view: View, folder: bytes, names: list[bytes]) -> list[bytes | No
     return contents
 
 
+def _append(view: View, path: bytes, data: bytes) -> None:
+    spot = view.locate(path)
+    if data or spot.found is None:
+        view.write(spot, [data], append=True)
+    else:
+        view.require_writable_file(spot)  # on Linux, appending nothing leaves even its time alone
+
+
 def _touch(view: View, path: bytes, how: tuple[int | None, bool]) -> None:
     mtime_ns, may_create = how
     if not may_create and view.locate(path).found is None:
@@ -56,7 +64,7 @@ FILE_CALLS: dict[str, Callable[..., Any]] = {
     "read_many": _read_many,
     "readlink": lambda view, path: view.readlink(view.locate(path, follow=False)),
     "write": lambda view, path, data: view.write(view.locate(path), [data]),
-    "append": lambda view, path, data: view.write(view.locate(path), [data], append=True),
+    "append": _append,
     "mkdir": lambda view, path, parents: operations.mkdir(view, path, parents=parents, exist_ok=parents),
     "remove": lambda view, path, recursive: operations.remove(view, path, recursive=recursive),
     "rename": operations.rename,
