@@ -2,6 +2,8 @@ import pytest
 
 import workstead
 
+pytest.register_assert_rewrite("workstead.testing")
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

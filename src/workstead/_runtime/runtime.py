@@ -1,6 +1,7 @@
 """`ws.runtime`."""
 
 import errno
+import os
 import signal
 import threading
 from collections import OrderedDict
@@ -46,6 +47,7 @@ class Runtime:
         self._active: dict[str, Run] = {}
         self._recent: OrderedDict[str, Run] = OrderedDict()
         self._closed = False
+        self._pid = os.getpid()  # the workspace's processes are this one's, and not a forked child's
 
     @property
     def backends(self) -> tuple[Backend, ...]:
@@ -121,6 +123,8 @@ class Runtime:
         request = Request.checked(source, backend, self._directory(cwd), env, args, timeout)
         run = Run(StepRecord.new_id(), Input(stdin), Output(on_output))
         plan = self._planner.plan(request, run._input.given)
+        if os.getpid() != self._pid:
+            raise ClosedError(f"{self._context.name} was opened before a fork. Open it again in this process.")
         with self._lock:
             if self._closed:
                 raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
@@ -144,6 +148,8 @@ class Runtime:
         return self._sessions[backend.id]
 
     def _close(self) -> None:
+        if os.getpid() != self._pid:
+            return
         with self._lock:
             self._closed = True
             runs = list(self._active.values())

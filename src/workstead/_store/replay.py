@@ -23,9 +23,11 @@ class _Replay:
         self._conflicts: set[bytes] = set()
         self._directories: dict[bytes, Node | None] = {b"": stage.root}
         self._inodes: dict[int, int] = {}  # the deltas' inode numbers, to the stage's
+        self._rewritten: set[int] = set()
 
     def run(self, deltas: Sequence[Delta]) -> list[bytes]:
         wanted = [delta for delta in deltas if self._check(delta)]
+        self._rewritten = {after.ino for _, before, after in wanted if before and after and before.ino == after.ino}
         kept: set[bytes] = set()
         # Removals go first, so that a file which was renamed is free to keep its inode.
         for delta in reversed(wanted):
@@ -73,8 +75,9 @@ class _Replay:
         current = stage.lookup(parent, name)
         if current is None:
             ino = self._inodes.get(after.ino, after.ino)
-            if stage.node(ino) is not None and after.links == 1:
-                ino = stage.new_ino()  # it lives on under another name, and was never meant to be a hard link
+            living = stage.node(ino)
+            if living and (after.links == 1 or not (alike(living, after) or after.ino in self._rewritten)):
+                ino = stage.new_ino()  # it lives on under another name, which is not this delta's to change
             stage.link(parent, name, after._replace(ino=ino))
             current = stage.lookup(parent, name)
             assert current is not None

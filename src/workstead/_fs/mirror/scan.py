@@ -135,23 +135,26 @@ class Reading:
             size, content = known.node.size, known.node.content  # only its directory was renamed
         else:
             try:
-                size, content = self._content(directory, path.rpartition(b"/")[2], status)
+                status, size, content = self._content(directory, path.rpartition(b"/")[2], status)
             except OSError as error:
                 if error.errno not in MOVED_AWAY:
                     raise
                 return
         ino = known.node.ino if known and sibling is None else self._stage.new_ino()
         node = Node(ino, status.st_mode, size, storable_time(status.st_mtime_ns), status.st_nlink, content)
-        record = Record(status.st_ino, stamp if status.st_ctime_ns < self._now else (), node)
+        record = Record(status.st_ino, stamp_of(status) if status.st_ctime_ns < self._now else (), node)
         self._records[path] = self._read_now[status.st_ino] = record
 
-    def _content(self, directory: int, name: bytes, status: os.stat_result) -> tuple[int, bytes]:
+    def _content(self, directory: int, name: bytes, status: os.stat_result) -> tuple[os.stat_result, int, bytes]:
         if stat.S_ISLNK(status.st_mode):
             target = os.readlink(name, dir_fd=directory)
-            return len(target), target
+            return status, len(target), target
         fd = open_file(directory, name)
         try:
-            return self._stage.chunks.put_all(_pieces(fd, status.st_size))
+            if not status.st_mode & stat.S_IRUSR:  # lending ourselves the permission has moved its ctime
+                status = os.fstat(fd)
+                self._now = max(self._now, clock_after(self._root, status.st_ctime_ns))
+            return status, *self._stage.chunks.put_all(_pieces(fd, status.st_size))
         finally:
             os.close(fd)
 

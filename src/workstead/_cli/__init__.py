@@ -1,0 +1,51 @@
+"""The `workstead` command. Data goes to stdout, and everything else to stderr."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from workstead import __version__
+from workstead._cli import doctor, execute, files, workspaces
+from workstead._cli.command import COMMANDS, say
+from workstead._errors import Error
+
+_MODULES = (execute, files, workspaces, doctor)  # importing one registers its commands
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    options = _parser(argv).parse_args(argv)
+    try:
+        exit_code: int = options.command.function(options) or 0
+        sys.stdout.flush()
+        return exit_code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except Error as error:
+        say(str(error))
+    failure_code: int = options.command.failure_code
+    return failure_code
+
+
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="workstead", description="A computer for every AI agent.")
+    parser.add_argument("--version", action="version", version=f"workstead {__version__}")
+    home = "where workspaces live (default: $WORKSTEAD_HOME, else the platform's data folder)"
+    parser.add_argument("--home", help=home)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    # Building every command's parser would cost more than a small run does.
+    names = [argv[0]] if argv and argv[0] in COMMANDS else sorted(COMMANDS)
+    for name in names:
+        command = COMMANDS[name]
+        subparser = subparsers.add_parser(name, help=command.summary, description=command.summary)
+        for flags, settings in command.arguments:
+            subparser.add_argument(*flags, **settings)
+        subparser.add_argument("--home", default=argparse.SUPPRESS, help=home)
+        subparser.set_defaults(command=command)
+    return parser

@@ -1,0 +1,80 @@
+"""How a command is declared, and what all commands share."""
+
+import json
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from workstead._fs.files import Progress
+from workstead._workspace.workspace import Workspace, open
+
+Argument = tuple[tuple[str, ...], dict[str, Any]]
+Function = Callable[[Namespace], int | None]
+
+
+class Command(NamedTuple):
+    function: Function
+    summary: str
+    arguments: tuple[Argument, ...]
+    failure_code: int
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def argument(*flags: str, **settings: Any) -> Argument:
+    return flags, settings
+
+
+NAME = argument("name", metavar="NAME", help="the workspace: project/name, or name in the project default")
+JSON = argument("--json", action="store_true", help="print JSON")
+
+
+def command(name: str, summary: str, *arguments: Argument, failure_code: int = 1) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        COMMANDS[name] = Command(function, summary, arguments, failure_code)
+        return function
+
+    return register
+
+
+def workspace(options: Namespace, *, create: bool = False) -> Workspace:
+    """Only commands that put something in a workspace create it, so that a typing slip elsewhere is an error."""
+    return open(options.name, home=options.home, create=create)
+
+
+def say(text: str) -> None:
+    print(f"workstead: {printable(text)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def printable(text: str) -> str:
+    """An agent's text with no way to steer the terminal or to pass for another line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def progress_line(verb: str) -> Iterator[Progress | None]:
+    """Shows on a terminal, once the work has taken long enough to wonder about."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    due, shown = time.monotonic() + 0.2, False
+
+    def show(entries: int, size: int) -> None:
+        nonlocal due, shown
+        if time.monotonic() >= due:
+            due, shown = time.monotonic() + 0.1, True
+            print(f"\r{verb} {entries:,} entries, {size / 1e6:,.0f} MB", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

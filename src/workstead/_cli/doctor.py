@@ -1,0 +1,65 @@
+"""`workstead doctor`: try each part for real, in a workspace that is thrown away."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from workstead._cli.command import JSON, command, print_json
+from workstead._errors import Error
+from workstead._home.layout import Layout
+from workstead._workspace.workspace import Workspace, open
+
+_PROGRAMS = {
+    "python": "python3",
+    "pip": "python3-pip",
+    "git": "git",
+    "cc": "gcc",
+}
+
+
+class Finding(NamedTuple):
+    part: str
+    state: Literal["ok", "absent", "failed"]  # only `failed` is a fault
+    detail: str
+
+
+@command("doctor", "check what works on this machine, and say how to get the rest", JSON)
+def doctor(options: Namespace) -> int:
+    findings = list(_examine(Layout(options.home)))
+    if options.json:
+        print_json([finding._asdict() for finding in findings])
+    else:
+        for finding in findings:
+            print(f"{finding.state:7}{finding.part:11}{finding.detail}")
+    return int(any(finding.state == "failed" for finding in findings))
+
+
+def _examine(layout: Layout) -> Iterator[Finding]:
+    try:
+        with layout.workbench() as bench, open("doctor", home=bench) as ws:
+            ws.fs.write_text("probe", "works")
+            yield Finding("files", "ok", f"workspaces live in {layout.path}")
+            yield _try_backend(ws, "shell", "an isolate runs")
+            yield (container := _try_backend(ws, "container", "namespaces, seccomp, no capabilities, no network"))
+            if container.state == "ok":
+                yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
+    except (OSError, Error) as error:
+        yield Finding("files", "failed", f"{error}. Choose another home with --home or $WORKSTEAD_HOME.")
+
+
+def _try_backend(ws: Workspace, backend: str, when_ok: str) -> Finding:
+    try:
+        result = ws.run("cat probe", backend=backend, timeout=60)
+    except Error as error:
+        return Finding(backend, "failed" if sys.platform == "linux" else "absent", str(error))
+    if result.stdout != "works":
+        return Finding(backend, "failed", f"a test command ended as {result.status}: {result.stderr.strip()}")
+    return Finding(backend, "ok", when_ok)
+
+
+def _try_program(ws: Workspace, program: str, package: str) -> Finding:
+    result = ws.run(f"{program} --version", backend="container", timeout=60)
+    if result.exit_code:
+        return Finding(program, "absent", f"to have it in the container, install the system's {package} package")
+    return Finding(program, "ok", result.stdout.partition("\n")[0])

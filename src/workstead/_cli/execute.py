@@ -1,0 +1,94 @@
+"""`workstead exec`."""
+
+import io
+import os
+import signal
+import stat
+import sys
+from argparse import Namespace
+from typing import Any
+
+from workstead._cli.command import JSON, NAME, argument, command, print_json, say, workspace
+from workstead._errors import InvalidArgumentError
+from workstead._runtime.result import OutputEvent, Result
+from workstead._runtime.run import Run
+
+
+@command(
+    "exec",
+    "run a command in a workspace, and exit with its code",
+    NAME,
+    argument("source", metavar="COMMAND", help="one string, as for bash -c"),
+    argument("--backend", metavar="ID", default="auto", help="default: auto"),
+    argument("--timeout", metavar="S", type=float, default=600, help="seconds; 0 for no limit (default: 600)"),
+    argument("--cwd", metavar="PATH", help="default: /workspace"),
+    argument("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable; may be repeated"),
+    JSON,
+    failure_code=125,
+)
+def execute(options: Namespace) -> int:
+    if bare := [pair for pair in options.env if "=" not in pair]:
+        raise InvalidArgumentError(f"--env takes NAME=VALUE, not {bare[0]!r}.")
+    relay = _Relay()
+    with workspace(options, create=True) as ws:
+        relay.run = run = ws.runtime.exec(
+            options.source,
+            backend=options.backend,
+            cwd=options.cwd,
+            env=dict(pair.split("=", 1) for pair in options.env),
+            stdin=_piped_input(),
+            timeout=options.timeout or None,
+            on_output=None if options.json else relay.write,
+        )
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, relay.interrupt)
+        result = run.result()
+        if options.json:
+            print_json(_as_json(result))
+        else:
+            for notice in result.notices:
+                if notice not in result.stderr:
+                    say(notice)
+            if result.status == "timed_out":
+                say(f"Timed out after {options.timeout:g} seconds. Allow more with --timeout.")
+        sys.stdout.flush()
+    return 141 if relay.broken else result.exit_code
+
+
+class _Relay:
+    """Stands between the run and this process's own streams and signals."""
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self.broken = False
+        self._interrupted = False
+
+    def write(self, event: OutputEvent) -> None:
+        try:
+            with open(1 if event.stream == "stdout" else 2, "wb", closefd=False) as stream:
+                stream.write(event.data)
+        except BrokenPipeError:
+            self.broken = True
+            if self.run:
+                self.run.kill()
+
+    def interrupt(self, number: int, frame: object) -> None:
+        """The command gets one chance to tidy up."""
+        if self.run:
+            self.run.kill(signal.SIGKILL if self._interrupted else number)
+        self._interrupted = True
+
+
+def _piped_input() -> io.FileIO | None:
+    try:
+        is_device = stat.S_ISCHR(os.fstat(0).st_mode)  # a terminal, or /dev/null
+    except OSError:
+        return None
+    # Unbuffered, since a thread left waiting in a buffered read would abort the interpreter's exit.
+    return None if is_device else io.FileIO(0, closefd=False)
+
+
+def _as_json(result: Result) -> dict[str, Any]:
+    fields = ("id", "backend", "status", "exit_code", "duration", "stdout", "stderr", "truncated", "notices", "value")
+    return {name: getattr(result, name) for name in fields} | {"changes": [c._asdict() for c in result.changes]}

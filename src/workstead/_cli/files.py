@@ -1,0 +1,96 @@
+"""Commands that move files in and out, and look at them."""
+
+import posixpath
+import shutil
+import stat
+import sys
+import time
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
+
+from workstead._cli.command import JSON, NAME, argument, command, print_json, printable, progress_line, say, workspace
+from workstead._fs.files import Stat
+
+_PATH = argument("path", metavar="PATH", nargs="?", default=".", help="in the workspace (default: /workspace)")
+_TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l", "other": "?"}
+
+
+@command(
+    "import",
+    "bring a folder, an archive or a file into a workspace",
+    NAME,
+    argument("source", metavar="SOURCE", help="a folder, a .tar, .tar.gz or .zip, or any other file"),
+    _PATH,
+)
+def import_(options: Namespace) -> None:
+    with workspace(options, create=True) as ws, _plain_warnings(), progress_line("Imported") as progress:
+        ws.fs.import_from(options.source, options.path, progress=progress)
+
+
+@command(
+    "export",
+    "write a workspace's files to a folder or an archive",
+    NAME,
+    argument("destination", metavar="DESTINATION", help="a folder, or a name that ends in .tar, .tar.gz or .zip"),
+    _PATH,
+)
+def export(options: Namespace) -> None:
+    with workspace(options) as ws, _plain_warnings(), progress_line("Exported") as progress:
+        ws.fs.export_to(options.destination, options.path, progress=progress)
+
+
+@command("ls", "list a directory", NAME, _PATH, argument("-l", action="store_true", help="with details"), JSON)
+def ls(options: Namespace) -> None:
+    with workspace(options) as ws:
+        if ws.fs.exists(options.path) and ws.fs.stat(options.path).is_dir:
+            paths = {name: posixpath.join(options.path, name) for name in ws.fs.listdir(options.path)}
+        else:
+            paths = {options.path: options.path}
+        entries = {name: ws.fs.stat(path, follow_symlinks=False) for name, path in paths.items()}
+        targets = {name: ws.fs.readlink(paths[name]) for name, entry in entries.items() if entry.is_symlink}
+    if options.json:
+        print_json([{"name": name, **asdict(entry), "target": targets.get(name)} for name, entry in entries.items()])
+        return
+    for name, entry in entries.items():
+        print(printable(_long_line(name, entry, targets.get(name)) if options.l else name))
+
+
+@command("cat", "print files", NAME, argument("paths", metavar="PATH", nargs="+"))
+def cat(options: Namespace) -> None:
+    with workspace(options) as ws:
+        for path in options.paths:
+            with ws.fs.open(path, "rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+@command(
+    "put",
+    "write one file from standard input or from the host",
+    NAME,
+    argument("path", metavar="PATH", help="in the workspace; its parents are made"),
+    argument("source", metavar="FILE", nargs="?", default="-", help="default: standard input"),
+)
+def put(options: Namespace) -> None:
+    with (
+        nullcontext(sys.stdin.buffer) if options.source == "-" else open(options.source, "rb") as source,
+        workspace(options, create=True) as ws,
+        ws.fs.open(options.path, "wb") as file,
+    ):
+        shutil.copyfileobj(source, file)
+
+
+def _long_line(name: str, entry: Stat, target: str | None) -> str:
+    mode = _TYPE_LETTERS[entry.kind] + stat.filemode(entry.mode)[1:]
+    changed = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.mtime))
+    return f"{mode} {entry.size:>11} {changed} {name}" + (f" -> {target}" if target else "")
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings(record=True, action="always") as raised:
+        yield
+    for warning in raised:
+        say(str(warning.message))

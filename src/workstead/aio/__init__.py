@@ -1,0 +1,12 @@
+"""The same workspace for asyncio: every method that does work is awaitable.
+
+async with workstead.aio.open("acme/bug-17") as ws:
+    await ws.fs.write_text("hello.py", "print('hello')")
+    result = await ws.run("python hello.py")
+"""
+
+from workstead.aio._files import File, Files
+from workstead.aio._runtime import Run, Runtime
+from workstead.aio._workspace import Tools, Workspace, open
+
+__all__ = ["File", "Files", "Run", "Runtime", "Tools", "Workspace", "open"]

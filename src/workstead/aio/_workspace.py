@@ -1,0 +1,74 @@
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Concatenate, Self
+
+from workstead._runtime.result import Result
+from workstead._runtime.run import Run as BlockingRun
+from workstead._tools import ToolResult
+from workstead._tools import Tools as BlockingTools
+from workstead._workspace import workspace as blocking
+from workstead.aio._bridge import Closing, P, Wrapper, immediate, in_own_thread, opening
+from workstead.aio._files import Files
+from workstead.aio._runtime import Runtime
+
+
+class Tools(Wrapper[BlockingTools]):
+    """See `workstead.Tools`."""
+
+    schemas = immediate(BlockingTools.schemas)
+
+    def read_only(self) -> "Tools":
+        return Tools(self._blocking.read_only())
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
+        """Cancelling this kills the command, if the tool is `exec`."""
+        runs: list[BlockingRun] = []
+        cancelled = False
+
+        def started(run: BlockingRun) -> None:
+            runs.append(run)
+            if cancelled:
+                run.kill()
+
+        try:
+            return await in_own_thread(lambda: self._blocking.call(name, arguments, _on_run=started))
+        except asyncio.CancelledError:
+            cancelled = True
+            for run in runs:
+                run.kill()
+            raise
+
+
+def _killed_if_cancelled(
+    method: Callable[Concatenate[blocking.Workspace, P], Result],
+) -> Callable[Concatenate["Workspace", P], Coroutine[Any, Any, Result]]:
+    @functools.wraps(method)
+    async def run(self: "Workspace", /, *args: Any, **kwargs: Any) -> Result:
+        started = await self.runtime.exec(*args, **kwargs)
+        try:
+            return await started.result()
+        except asyncio.CancelledError:
+            started._blocking.kill()
+            raise
+
+    return run
+
+
+class Workspace(Closing[blocking.Workspace]):
+    """See `workstead.Workspace`. Cancelling `run` kills the command."""
+
+    def __init__(self, workspace: blocking.Workspace) -> None:
+        super().__init__(workspace)
+        self.name = workspace.name
+        self.fs = Files(workspace.fs)
+        self.runtime = Runtime(workspace.runtime)
+        self.tools = Tools(workspace.tools)
+
+    run = _killed_if_cancelled(blocking.Workspace.run)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+
+open = opening(blocking.open, Workspace)

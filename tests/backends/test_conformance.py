@@ -1,0 +1,12 @@
+from workstead.backends import Container, Shell
+from workstead.testing import BackendSuite
+
+
+class TestShell(BackendSuite):
+    def make_backend(self, **options):
+        return Shell(**options)
+
+
+class TestContainer(BackendSuite):
+    def make_backend(self, **options):
+        return Container(**options)

@@ -1,0 +1,133 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import PROGRAM, cli
+
+import workstead
+from workstead._cli.command import COMMANDS
+
+
+def test_files_go_in_and_come_out(tmp_path):
+    (tmp_path / "repo").mkdir()
+    (tmp_path / "repo/a.txt").write_text("hello\n")
+    assert cli("import", "demo", tmp_path / "repo", "repo").returncode == 0
+    assert cli("put", "demo", "new/bytes", input=b"\x00\xff").returncode == 0
+    assert cli("put", "demo", "copy", tmp_path / "repo/a.txt").returncode == 0
+    assert cli("cat", "demo", "new/bytes", "copy").stdout == b"\x00\xffhello\n"
+    assert cli("ls", "demo").stdout == b"copy\nnew\nrepo\n"
+    assert cli("ls", "-l", "demo", "copy").stdout.split()[:2] == [b"-rw-r--r--", b"6"]
+    assert [(e["name"], e["size"]) for e in json.loads(cli("ls", "demo", "repo", "--json").stdout)] == [("a.txt", 6)]
+    assert cli("export", "demo", tmp_path / "out", "repo").returncode == 0
+    assert (tmp_path / "out/a.txt").read_text() == "hello\n"
+
+
+def test_workspaces_are_listed_and_deleted(tmp_path):
+    for name in ("b", "acme/a"):
+        cli("exec", name, "true")
+    assert cli("list").stdout == b"acme/a\ndefault/b\n"
+    assert cli("--home", tmp_path / "other", "list").stdout == cli("list", "--home", tmp_path / "other").stdout == b""
+    with workstead.open("b"):
+        assert b"is open" in cli("delete", "b").stderr
+    assert cli("delete", "b").returncode == 0
+    assert json.loads(cli("list", "--json").stdout) == ["acme/a"]
+
+
+def test_exec_passes_streams_and_the_exit_code():
+    done = cli("exec", "demo", "cat; echo $A >&2; pwd; exit 7", "--env", "A=b=c", "--cwd", "/tmp", input=b"\xff\n")
+    assert (done.stdout, done.stderr, done.returncode) == (b"\xff\n/tmp\n", b"b=c\n", 7)
+
+
+def test_exec_as_json():
+    result = json.loads(cli("exec", "demo", "echo x | tee f", "--backend", "container", "--json").stdout)
+    assert (result["backend"], result["stdout"], result["status"]) == ("container", "x\n", "completed")
+    assert result["changes"] == [{"path": "/workspace/f", "kind": "added"}]
+
+
+def test_exec_says_when_it_timed_out():
+    done = cli("exec", "demo", "sleep 100", "--timeout", "0.2")
+    assert done.returncode == 124 and b"--timeout" in done.stderr
+
+
+def test_exec_prints_more_than_a_result_holds():
+    assert len(cli("exec", "demo", "head -c 40000000 /dev/zero").stdout) == 40_000_000
+
+
+@pytest.mark.parametrize("source", ["echo hi", "python -c 'print(\"hi\")'"])
+def test_exec_does_not_wait_for_input_that_nobody_reads(source):
+    with subprocess.Popen([PROGRAM, "exec", "demo", source], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.read() == b"hi\n" and process.wait(60) == 0
+
+
+@pytest.mark.parametrize(("ending", "code"), [("interrupt", 130), ("hang up", 141)])
+def test_exec_stops_with_its_caller_and_keeps_the_work(ending, code):
+    command = [PROGRAM, "exec", "demo", "echo kept > f; while :; do echo up; sleep 0.05; done"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT) if ending == "interrupt" else process.stdout.close()
+        assert (process.wait(60), process.stderr.read()) == (code, b"")
+    assert cli("cat", "demo", "f").stdout == b"kept\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ls", "missing"], "no workspace default/missing"),
+        (["delete", "missing"], "no workspace default/missing"),
+        (["cat", "demo", "nope"], "nope: No such file"),
+        (["cat", "demo", "/etc/passwd"], "outside /workspace"),
+        (["exec", "../up", "true"], "not a valid name"),
+        (["exec", "demo", "true", "--backend", "lisp"], "Name one of"),
+        (["exec", "demo", "true", "--env", "A"], "NAME=VALUE"),
+        (["import", "demo", "/nowhere/at/all"], "/nowhere/at/all"),
+    ],
+)
+def test_errors_are_one_line_on_stderr(arguments, message):
+    workstead.open("demo").close()
+    done = cli(*arguments)
+    assert done.returncode != 0 and done.stdout == b""
+    assert message in done.stderr.decode() and done.stderr.count(b"\n") == 1
+
+
+def test_an_agents_names_cannot_steer_the_terminal(ws):
+    ws.fs.write_bytes(b"\x1b[2J\nfake\xff", b"")
+    assert cli("ls", "acme/test").stdout == b"\\x1b[2J\\nfake\\udcff\n"
+
+
+def test_long_work_shows_progress_on_a_terminal_only(tmp_path):
+    (tmp_path / "big").mkdir()
+    with open(tmp_path / "big/zeros", "wb") as file:
+        file.truncate(1 << 30)
+    terminal, screen = pty.openpty()
+    subprocess.run([PROGRAM, "import", "demo", tmp_path / "big"], stderr=screen, check=True)
+    os.set_blocking(terminal, False)
+    assert b"Imported" in os.read(terminal, 10_000)
+    os.close(terminal), os.close(screen)
+    assert cli("import", "demo", tmp_path / "big").stderr == b""
+
+
+def test_doctor_tries_each_part_and_leaves_nothing(monkeypatch):
+    done = cli("doctor", "--json")
+    assert done.returncode == 0
+    assert {finding["part"] for finding in json.loads(done.stdout) if finding["state"] == "ok"} >= {
+        "files",
+        "shell",
+        "container",
+        "python",
+    }
+    assert workstead.Home().list() == []
+    monkeypatch.setenv("PATH", "/nowhere")
+    done = cli("doctor")
+    assert done.returncode == 1 and b"install bubblewrap" in done.stdout
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS))
+def test_every_command_and_flag_is_in_the_manual(name):
+    manual = (Path(__file__).parents[1] / "docs/cli.md").read_text()
+    lines = "".join(line for line in manual.splitlines() if f"`workstead {name}" in line)
+    assert lines
+    assert all(flags[0] in lines for flags, _ in COMMANDS[name].arguments if flags[0].startswith("-"))
