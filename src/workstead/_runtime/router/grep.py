@@ -38,8 +38,8 @@ def _check_filters(call: Call) -> None:
     """GNU applies them to the operands too, and the engine only to what it finds beneath them."""
     if "-r" not in call.flags or any("/" in value for name, value in call.options if name in _FILTERS):
         raise call.unproved("with a filter that has a slash or lacks -r")
-    names = {name for path in call.paths for name in path.split("/")}
-    if any("*" in pattern or pattern in {".", *names} for pattern in call.values("--exclude-dir")):
+    names = {".", *(name for path in call.paths for name in path.split("/"))}
+    if any("*" in pattern or pattern in names for pattern in call.values("--exclude-dir")):
         raise call.unproved("--exclude-dir that may match an operand")
     call.needs_directories = True
 

@@ -11,7 +11,7 @@ _PIECE = re.compile(
       | (?P<word> (?: [^\s;&|()`<>'"\\] | \\. | '[^']*+'? | "(?:[^"\\]|\\.)*+"? )++ )""",
     re.VERBOSE | re.DOTALL,
 )
-_SUBSTITUTED = re.compile(r"'[^']*+'|\"(?:[^\"\\]|\\.)*+\"", re.DOTALL)
+_QUOTED = re.compile(r"\\.|'[^']*+'?|\"(?:[^\"\\]|\\.)*+\"?", re.DOTALL)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*+)|`([^`]*+)`")
 _KEYWORDS = frozenset({"!", "{", "do", "elif", "else", "if", "then", "until", "while"})
 _LAUNCHERS = frozenset({"bash", "command", "env", "eval", "exec", "nohup", "sh", "time", "timeout", "xargs"})
@@ -30,7 +30,7 @@ def likely_programs(source: str, depth: int = 0) -> Iterator[str]:
                 end = re.compile(rf"(?m)^\t*+{re.escape(delimiters.pop(0))}$").search(source, position)
                 position = end.end() if end else len(source)
         elif kind == "word":
-            for quoted in _SUBSTITUTED.findall(text):
+            for quoted in _QUOTED.findall(text):
                 for inner in _SUBSTITUTION.findall(quoted) if quoted[0] == '"' else ():
                     yield from likely_programs("".join(inner), depth + 1)
             if text in ("-exec", "-execdir") or (expected and text in _LAUNCHERS):
