@@ -102,6 +102,22 @@ def sync(path: Path) -> None:
         os.close(fd)
 
 
+def write_atomically(path: Path, pieces: Iterable[bytes], *, beside: Path | None = None, durable: bool = True) -> None:
+    """Replace a file of Workstead's own, whole or not at all. It is first written in the folder `beside`."""
+    draft = (beside or path.parent) / f".{os.urandom(8).hex()}.partial"
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.writelines(pieces)
+        if durable:
+            sync(draft)
+        draft.rename(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    if durable:
+        sync(path.parent)
+
+
 def _empty(top: int) -> None:
     # Nested directories are moved up beside their parents, so that depth costs neither stack nor descriptors.
     waiting = [os.fsencode(name) for name in os.listdir(top)]

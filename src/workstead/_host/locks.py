@@ -47,6 +47,31 @@ class FileLock:
 
     __del__ = release
 
+    def is_taken(self) -> bool:
+        """Whether anyone holds it exclusively now."""
+        try:
+            fd = os.open(self._path, os.O_RDONLY)
+        except FileNotFoundError:
+            return False
+        try:
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(fd)
+        return False
+
+    def fileno(self) -> int:
+        """A process that inherits this descriptor holds the lock too."""
+        assert self._fd is not None
+        return self._fd
+
+    def __enter__(self) -> "FileLock":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
+
 
 def _drop_inherited() -> None:
     # A forked child's copy of the descriptor would keep the lock alive after its parent let go.

@@ -1,18 +1,17 @@
 """A workspace's SQLite database. Nothing outside this package knows SQL; docs/format.md is its specification."""
 
-from workstead._store.chunks import CHUNK_SIZE, Chunks, digests_of
+from workstead._store.chunks import CHUNK_SIZE, Chunks
 from workstead._store.content import Content
-from workstead._store.diff import Delta
+from workstead._store.diff import Delta, combined
 from workstead._store.node import Node, alike, storable_time
 from workstead._store.replay import replay
 from workstead._store.stage import Stage
 from workstead._store.steps import StepRecord
 from workstead._store.store import StaleError, Store
-from workstead._store.tree import ROOT, Tree
+from workstead._store.tree import Tree
 
 __all__ = [
     "CHUNK_SIZE",
-    "ROOT",
     "Chunks",
     "Content",
     "Delta",
@@ -23,7 +22,7 @@ __all__ = [
     "Store",
     "Tree",
     "alike",
-    "digests_of",
+    "combined",
     "replay",
     "storable_time",
 ]

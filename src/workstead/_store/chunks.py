@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from workstead._errors import FormatError
+from workstead._host.locks import FileLock
 from workstead._store.database import Database
 from workstead._store.node import Node
 
@@ -15,6 +16,20 @@ _BUFFER_BYTES = 8 << 20
 
 def digests_of(content: bytes) -> list[bytes]:
     return [content[start : start + DIGEST_SIZE] for start in range(0, len(content), DIGEST_SIZE)]
+
+
+def pin_lock(database: Database) -> FileLock:
+    """Shared by whoever counts on chunks or old rows that nothing in the database holds on to. Pruning takes it alone.
+
+    Pruning takes it, without waiting, inside its write transaction, so nobody ever waits for it while writing.
+    """
+    return FileLock(database.path.with_name("pins.lock"))
+
+
+def pin(database: Database) -> FileLock:
+    lock = pin_lock(database)
+    lock.acquire(shared=True)
+    return lock
 
 
 class Chunks:
@@ -29,6 +44,17 @@ class Chunks:
         self._pending: dict[bytes, bytes] = {}
         self._pending_bytes = 0
         self._tail_users: Counter[bytes] = Counter()
+        self._pin: FileLock | None = None
+
+    def pin(self) -> FileLock:
+        return pin(self._layers[0])
+
+    def settle(self) -> bool:
+        """The step has committed or been dropped. Returns whether any chunks went ahead of it."""
+        held, self._pin = self._pin, None
+        if held is not None:
+            held.release()
+        return held is not None
 
     def get(self, digest: bytes) -> bytes:
         if (data := self._pending.get(digest)) is not None:
@@ -49,6 +75,8 @@ class Chunks:
         digest = hashlib.sha256(data).digest()
         if digest not in self._pending:
             if self._pending_bytes >= _BUFFER_BYTES:
+                if self._pin is None and not self._layers[0].in_transaction:
+                    self._pin = self.pin()
                 self.flush()
             self._pending[digest] = data
             self._pending_bytes += len(data)

@@ -26,6 +26,12 @@ class Content(io.RawIOBase):
         self._index = -1
         self._buffer = bytearray()
         self._dirty = False
+        self._pin = chunks.pin() if self._digests else None  # a stream may outlast the history that holds its file
+
+    def close(self) -> None:
+        if pin := getattr(self, "_pin", None):
+            pin.release()
+        super().close()
 
     def readable(self) -> bool:
         return True

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,34 @@ class Database:
                 if connection.in_transaction:
                     self.query("ROLLBACK")
 
+    def copy_to(self, path: Path) -> None:
+        """A consistent copy, made through a connection of its own so that other threads go on meanwhile."""
+        with closing(Database(self.path, self.name)) as reader:
+            try:
+                with closing(sqlite3.connect(path)) as copy:
+                    reader._connect().backup(copy)
+            except sqlite3.Error as error:
+                raise translated(error, self.name) from None
+
+    def shrink(self) -> None:
+        """Give free pages back to the file system, a batch at a time so that the WAL stays small."""
+        while self.query("PRAGMA freelist_count")[0][0] and self.query("PRAGMA auto_vacuum")[0][0]:
+            self.script("PRAGMA incremental_vacuum(2000)")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def script(self, sql: str) -> None:
+        with self._lock:
+            try:
+                (self._connection or self._connect()).executescript(sql)
+            except sqlite3.Error as error:
+                raise translated(error, self.name) from None
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is inside `transaction`."""
+        with self._lock:
+            return self._connection is not None and self._connection.in_transaction
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
@@ -76,7 +104,9 @@ class Database:
             raise ClosedError(f"{self.name} is closed. Open it again with workstead.open().")
         uri = f"{self.path.absolute().as_uri()}?{'immutable=1' if self._immutable else 'mode=rw'}"
         try:
-            connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+            connection = sqlite3.connect(
+                uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
             try:
                 connection.executescript(f"""
                     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA trusted_schema = OFF;

@@ -1,5 +1,6 @@
 """What differs between two trees, by path, in time proportional to the difference."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from workstead._store.node import Node, alike
@@ -35,6 +36,15 @@ def diff(old: Reader, new: Reader, touched: Touched) -> list[Delta]:
     before, after = _affected(old, touched), _affected(new, touched)
     deltas = (Delta(path, before.get(path), after.get(path)) for path in sorted(before.keys() | after.keys()))
     return [delta for delta in deltas if delta.before != delta.after]
+
+
+def combined(steps: Iterable[Iterable[Delta]]) -> list[Delta]:
+    """The net effect of several steps, given oldest first."""
+    net: dict[bytes, Delta] = {}
+    for deltas in steps:
+        for delta in deltas:
+            net[delta.path] = delta._replace(before=net.get(delta.path, delta).before)
+    return [delta for _, delta in sorted(net.items()) if delta.before != delta.after]
 
 
 def _affected(tree: Reader, touched: Touched) -> dict[bytes, Node]:

@@ -42,11 +42,11 @@ def touched(database: Database, since: int, until: int) -> Touched:
 
     def keys(columns: str, table: str) -> str:
         return (
-            f"SELECT {columns} FROM {table} INDEXED BY {table}_born WHERE born > ?1 AND born <= ?2 UNION ALL "
-            f"SELECT {columns} FROM {table} INDEXED BY {table}_died WHERE died > ?1 AND died <= ?2 AND died < {LIVE}"
+            f"SELECT {columns} FROM {table} INDEXED BY {table}_born WHERE born > ? AND born <= ? UNION ALL "
+            f"SELECT {columns} FROM {table} INDEXED BY {table}_died WHERE died > ? AND died <= ? AND died < {LIVE}"
         )
 
     return Touched(
-        set(database.query(keys("parent, name", "entries"), (since, until))),
-        {ino for (ino,) in database.query(keys("ino", "inodes"), (since, until))},
+        set(database.query(keys("parent, name", "entries"), (since, until) * 2)),
+        {ino for (ino,) in database.query(keys("ino", "inodes"), (since, until) * 2)},
     )

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from workstead._errors import FormatError
+from workstead._host.directory import sync
 from workstead._store.database import Database, translated
 
 FORMAT_VERSION = 1
@@ -55,7 +56,7 @@ CREATE TABLE snapshots (
 
 
 def create(path: Path, name: str) -> None:
-    """Write an empty database at a path that nobody else knows yet. The caller syncs it and moves it into place."""
+    """Write an empty database at a path that nobody else knows yet."""
     os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as connection:
@@ -70,6 +71,15 @@ def create(path: Path, name: str) -> None:
             """)
     except sqlite3.Error as error:
         raise translated(error, name) from None
+
+
+def finish(path: Path, name: str) -> None:
+    """Make a new, closed database durable as one file."""
+    # Closing moves the WAL into the file, and keeps quiet if it could not.
+    if path.with_name(f"{path.name}-wal").exists():
+        with closing(Database(path, name)) as database:
+            database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    sync(path)
 
 
 def check(database: Database) -> None:

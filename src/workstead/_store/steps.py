@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from workstead._store.database import Database
+from workstead._store.schema import LIVE
 
 
 class StepRecord(NamedTuple):
@@ -22,13 +23,19 @@ class StepRecord(NamedTuple):
     at: float = 0.0
     changed: bool = False
 
+    @property
+    def is_checkpoint(self) -> bool:
+        return self.detail.get("status") == "running"
+
+    def noting(self, notices: list[str], **detail: Any) -> "StepRecord":
+        """The same record, with more notices and whichever of `detail` is not empty."""
+        detail["notices"] = [*self.detail.get("notices", ()), *notices]
+        return self._replace(detail={**self.detail, **{key: value for key, value in detail.items() if value}})
+
     @staticmethod
     def new_id() -> str:
         """Ids sort by time, so each new one lands on the last page of their index."""
         return f"{time.time_ns() // 1_000_000:011x}{os.urandom(4).hex()}"
-
-
-_SELECT = "SELECT id, op, target, actor, detail, stdout, stderr, revision, at, changed FROM steps"
 
 
 class Steps:
@@ -45,6 +52,11 @@ class Steps:
             "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (revision, step.id, time.time(), *described)
         )
 
+    def before(self, revision: int | None, count: int, *, changed_only: bool = False) -> list[StepRecord]:
+        """Up to `count` records, newest first, without their output."""
+        clause = "WHERE revision < ? AND changed >= ? ORDER BY revision DESC LIMIT ?"
+        return self._select(clause, LIVE if revision is None else revision, changed_only, count, output="x'', x''")
+
     def with_id(self, id: str) -> list[StepRecord]:
         """The records of one step, oldest first."""
         return self._select("WHERE id = ? ORDER BY revision", id)
@@ -53,10 +65,10 @@ class Steps:
         rows = self._database.query("SELECT id FROM steps WHERE revision = ?", (revision,))
         return rows[0][0] if rows else None
 
-    def _select(self, clause: str, *parameters: object) -> list[StepRecord]:
+    def _select(self, clause: str, *parameters: object, output: str = "stdout, stderr") -> list[StepRecord]:
         return [
             StepRecord(id, op, target, actor, json.loads(detail), stdout, stderr, revision, at, bool(changed))
             for id, op, target, actor, detail, stdout, stderr, revision, at, changed in self._database.query(
-                f"{_SELECT} {clause}", parameters
+                f"SELECT id, op, target, actor, detail, {output}, revision, at, changed FROM steps {clause}", parameters
             )
         ]

@@ -8,13 +8,17 @@ from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
-from workstead._host.directory import sync
+from workstead._errors import ConflictError
+from workstead._host.locks import FileLock
 from workstead._store import rows, schema
-from workstead._store.chunks import Chunks
+from workstead._store.chunks import Chunks, pin
 from workstead._store.database import Database
-from workstead._store.diff import Delta, diff
+from workstead._store.diff import Delta, combined, diff
+from workstead._store.layers import open_layers
 from workstead._store.node import Node
 from workstead._store.replay import replay
+from workstead._store.running import Running
+from workstead._store.snapshots import Snapshots
 from workstead._store.stage import Stage
 from workstead._store.steps import StepRecord, Steps
 from workstead._store.tree import ROOT, Tree
@@ -25,31 +29,50 @@ class StaleError(Exception):
 
 
 class Store:
-    def __init__(self, path: Path, name: str) -> None:
+    def __init__(self, path: Path, name: str, layer_folder: Path) -> None:
         self.database = Database(path, name)
         self.layers = [self.database]
         self.steps = Steps(self.database)
+        self.running = Running(self.database)
+        self.snapshots = Snapshots(self.database)
         try:
             schema.check(self.database)
+            self.layers += open_layers(layer_folder, self.layer_digests, name)
         except BaseException:
             self.close()
             raise
 
-    @classmethod
-    def create(cls, path: Path, name: str, directories: Iterable[bytes], settings: Mapping[str, Any]) -> None:
-        """Write a new database, whose revision 0 holds `directories`, at a path that nobody else knows yet."""
+    @staticmethod
+    def create(path: Path, name: str, directories: Iterable[bytes], settings: Mapping[str, Any]) -> None:
+        """Write a new database at a path that nobody else knows yet.
+
+        Its revision 0 is the layers that `settings` name or, if they name none, `directories`.
+        """
         schema.create(path, name)
-        with closing(cls(path, name)) as store, store.database.transaction(durable=False):
-            stage = store.stage()
-            stage.put(Node(ROOT, stat.S_IFDIR | 0o755, 0, time.time_ns(), 1, b""))
-            for directory in directories:
-                parent = stage.root
-                for part in directory.strip(b"/").split(b"/"):
-                    parent = stage.lookup(parent, part) or stage.create(parent, part, stat.S_IFDIR | 0o755)
-            rows.write(stage, 0)
-            for key, value in settings.items():
-                store.set_setting(key, value)
-        sync(path)
+        with closing(Database(path, name)) as database, database.transaction(durable=False):
+            if not settings.get("layers"):
+                stage = Stage(Tree([database], 0))
+                stage.put(Node(ROOT, stat.S_IFDIR | 0o755, 0, time.time_ns(), 1, b""))
+                for directory in directories:
+                    parent = stage.root
+                    for part in directory.strip(b"/").split(b"/"):
+                        parent = stage.lookup(parent, part) or stage.create(parent, part, stat.S_IFDIR | 0o755)
+                rows.write(stage, 0)
+            database.execute_many("INSERT INTO meta VALUES (?, ?)", [(k, json.dumps(v)) for k, v in settings.items()])
+        schema.finish(path, name)
+
+    @property
+    def layer_digests(self) -> list[str]:
+        return self.setting("layers") or []
+
+    @property
+    def horizon(self) -> int:
+        """The oldest revision that is whole. Of those before it, only snapshots are."""
+        return self.setting("horizon") or 0
+
+    def pin(self) -> FileLock:
+        """Keep pruning away, for work on a revision or a chunk that might otherwise go."""
+        return pin(self.database)
 
     def tree(self, revision: int | None = None) -> Tree:
         return Tree(self.layers, self.steps.head() if revision is None else revision)
@@ -66,6 +89,10 @@ class Store:
             return []
         return diff(self.tree(old), self.tree(new), rows.touched(self.database, min(old, new), max(old, new)))
 
+    def deltas_of(self, records: Iterable[StepRecord]) -> list[Delta]:
+        """The net changes of one step's records."""
+        return combined(self.deltas(record.revision - 1, record.revision) for record in records if record.changed)
+
     def exclusive(self, *, durable: bool = True) -> AbstractContextManager[None]:
         """Keep other writers out, so that a stage begun inside cannot go stale. It all commits at the end."""
         return self.database.transaction(durable=durable)
@@ -78,6 +105,8 @@ class Store:
         """
         with self.database.transaction(durable=stage.changed):
             head, conflicts = self.steps.head(), []
+            if head != stage.base.revision and stage.base.revision < self.horizon:
+                raise ConflictError("gc dropped the history that this step began on, so it was not saved. Try again.")
             if stage.changed and head != stage.base.revision:
                 touched = rows.touched(self.database, stage.base.revision, head)
                 if strict and stage.base.has_read(touched, self.tree(head)):
@@ -87,7 +116,11 @@ class Store:
                     conflicts = replay(stage, deltas)
             if stage.changed:
                 rows.write(stage, head + 1)
-            self.steps.add(describe(conflicts), head + 1, changed=stage.changed)
+            step = describe(conflicts)
+            self.steps.add(step, head + 1, changed=stage.changed)
+            if step.op == "run" and not step.is_checkpoint:
+                self.running.remove(step.id)
+        stage.chunks.settle()
         return head + 1
 
     def setting(self, key: str) -> Any:
@@ -99,5 +132,6 @@ class Store:
             self.database.query("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
     def close(self) -> None:
+        self.running.close()
         for layer in self.layers:
             layer.close()

@@ -12,7 +12,7 @@ ROOT = 1
 Entry = tuple[int, bytes]  # a directory's inode number, and a name in it
 
 _NODE = "SELECT ino, mode, size, mtime_ns, links, content FROM inodes"
-_VALID = "died > ?1 AND born <= ?1"
+_VALID = "died > ? AND born <= ?"
 
 
 class Touched(NamedTuple):
@@ -20,6 +20,9 @@ class Touched(NamedTuple):
 
     entries: set[Entry]
     inodes: set[int]
+
+    def __or__(self, other: "Touched") -> "Touched":
+        return Touched(self.entries | other.entries, self.inodes | other.inodes)
 
 
 class Reader:
@@ -73,6 +76,7 @@ class Tree(Reader):
     def __init__(self, layers: Sequence[Database], revision: int) -> None:
         self.layers = layers
         self.revision = revision
+        self._at = (revision, revision)
         self._nodes: dict[int, Node | None] = {}
         self._entries: dict[Entry, int | None] = {}
         self._listings: dict[int, dict[bytes, int]] = {}
@@ -80,7 +84,7 @@ class Tree(Reader):
     def node(self, ino: int) -> Node | None:
         if ino not in self._nodes:
             for layer in self.layers:
-                if rows := layer.query(f"{_NODE} WHERE ino = ?2 AND {_VALID} LIMIT 1", (self.revision, ino)):
+                if rows := layer.query(f"{_NODE} WHERE ino = ? AND {_VALID} LIMIT 1", (ino, *self._at)):
                     self._remember(rows)
                     break
         return self._nodes.setdefault(ino, None)
@@ -89,9 +93,9 @@ class Tree(Reader):
         if (listing := self._listings.get(parent)) is not None:
             return listing.get(name)
         if (parent, name) not in self._entries:
-            sql = f"SELECT ino FROM entries WHERE parent = ?2 AND name = ?3 AND {_VALID} LIMIT 1"
+            sql = f"SELECT ino FROM entries WHERE parent = ? AND name = ? AND {_VALID} LIMIT 1"
             for layer in self.layers:
-                if rows := layer.query(sql, (self.revision, parent, name)):
+                if rows := layer.query(sql, (parent, name, *self._at)):
                     break
             self._entries[parent, name] = rows[0][0] if rows else None
         return self._entries[parent, name]
@@ -102,18 +106,18 @@ class Tree(Reader):
 
     def children(self, directory: Node) -> dict[bytes, Node]:
         if directory.ino not in self._listings:
-            sql = f"SELECT name, ino FROM entries INDEXED BY entries_listing WHERE parent = ?2 AND {_VALID}"
+            sql = f"SELECT name, ino FROM entries INDEXED BY entries_listing WHERE parent = ? AND {_VALID}"
             merged: dict[bytes, int | None] = {}
             for layer in reversed(self.layers):
-                merged.update(layer.query(sql, (self.revision, directory.ino)))
+                merged.update(layer.query(sql, (directory.ino, *self._at)))
             listing = {name: ino for name, ino in merged.items() if ino is not None}
             self._load(listing.values())
             self._listings[directory.ino] = listing
         return {name: self._named(ino) for name, ino in self._listings[directory.ino].items()}
 
     def entries_of(self, ino: int) -> list[Entry]:
-        sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ?2 AND {_VALID}"
-        found = {entry for layer in self.layers for entry in layer.query(sql, (self.revision, ino))}
+        sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ? AND {_VALID}"
+        found = {entry for layer in self.layers for entry in layer.query(sql, (ino, *self._at))}
         return [entry for entry in found if len(self.layers) == 1 or self.ino_at(*entry) == ino]
 
     def has_read(self, touched: Touched, later: "Tree") -> bool:
@@ -139,8 +143,8 @@ class Tree(Reader):
         for layer in self.layers:
             inos = [ino for ino in inos if ino not in self._nodes]
             if inos:
-                sql = f"{_NODE} WHERE ino IN (SELECT value FROM json_each(?2)) AND {_VALID}"
-                self._remember(layer.query(sql, (self.revision, str(inos))))
+                sql = f"{_NODE} WHERE ino IN (SELECT value FROM json_each(?)) AND {_VALID}"
+                self._remember(layer.query(sql, (str(inos), *self._at)))
 
     def _remember(self, rows: list[tuple[int, int, int, int, int, bytes]]) -> None:
         for row in rows:
