@@ -23,6 +23,7 @@ from workstead._errors import (
 )
 from workstead._fs.changes import Change
 from workstead._fs.files import Files, Stat
+from workstead._fs.mounts import Mount
 from workstead._home.home import Home
 from workstead._runtime.input import PIPE
 from workstead._runtime.result import OutputEvent, Result, Route
@@ -33,6 +34,8 @@ from workstead._workspace.workspace import Workspace, open
 if TYPE_CHECKING:
     from workstead import aio
     from workstead._fs.search import Match
+    from workstead._history import History, Snapshot, Step
+    from workstead._home.gc import GcReport
     from workstead._tools import Image, ToolResult, Tools
 
 __version__ = "0.1.0"
@@ -46,17 +49,22 @@ __all__ = [
     "Error",
     "Files",
     "FormatError",
+    "GcReport",
+    "History",
     "Home",
     "Image",
     "InvalidArgumentError",
     "Match",
+    "Mount",
     "NotFoundError",
     "OutputEvent",
     "Result",
     "Route",
     "Run",
     "Runtime",
+    "Snapshot",
     "Stat",
+    "Step",
     "ToolResult",
     "Tools",
     "UnavailableError",
@@ -67,7 +75,16 @@ __all__ = [
 ]
 
 # Imported on first use, to keep the command line quick to start.
-_LAZY = {"Image": "_tools", "Match": "_fs.search", "ToolResult": "_tools", "Tools": "_tools"}
+_LAZY = {
+    "GcReport": "_home.gc",
+    "History": "_history",
+    "Snapshot": "_history",
+    "Step": "_history",
+    "Image": "_tools",
+    "Match": "_fs.search",
+    "ToolResult": "_tools",
+    "Tools": "_tools",
+}
 
 if not TYPE_CHECKING:
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -78,3 +79,22 @@ def progress_line(verb: str) -> Iterator[Progress | None]:
     finally:
         if shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def working(verb: str) -> Iterator[None]:
+    """A count of seconds on a terminal, for work that has no better measure."""
+    done, began = threading.Event(), time.monotonic()
+
+    def show() -> None:
+        while not done.wait(0.5):
+            print(f"\r{verb}, {time.monotonic() - began:.0f} s", end="", file=sys.stderr, flush=True)
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    counter = threading.Thread(target=show if sys.stderr.isatty() else None)
+    counter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        counter.join()

@@ -22,7 +22,9 @@ _TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l", "other": "?"}
     "import",
     "bring a folder, an archive or a file into a workspace",
     NAME,
-    argument("source", metavar="SOURCE", help="a folder, a .tar, .tar.gz or .zip, or any other file"),
+    argument(
+        "source", metavar="SOURCE", help="a folder, a .tar, .tar.gz or .zip, any other file, or an fsspec URL of one"
+    ),
     _PATH,
 )
 def import_(options: Namespace) -> None:

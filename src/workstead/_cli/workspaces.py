@@ -1,20 +1,121 @@
 """Commands on the home as a whole."""
 
 from argparse import Namespace
+from dataclasses import asdict
 
-from workstead._cli.command import JSON, NAME, argument, command, print_json
-from workstead._home.home import Home
+from workstead._cli.command import JSON, NAME, argument, command, print_json, say, working, workspace
+from workstead._errors import InvalidArgumentError
+from workstead._home.home import DIRECTORY_BYTES, Home
+from workstead._home.layout import Layout, already_exists
+from workstead._home.names import Name
+from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
+from workstead._workspace.workspace import open
 
 
 @command("list", "list workspaces", argument("project", metavar="PROJECT", nargs="?", help="default: all"), JSON)
 def list_(options: Namespace) -> None:
-    names = Home(options.home).list(options.project)
-    if options.json:
-        print_json(names)
-    elif names:
-        print(*names, sep="\n")
+    _print_lines(Home(options.home).list(options.project), options)
 
 
 @command("delete", "delete a workspace, with its history, for good", NAME)
 def delete(options: Namespace) -> None:
     Home(options.home).delete(options.name)
+
+
+@command(
+    "fork",
+    "make a new workspace that starts as another is now, or from a template",
+    argument("name", metavar="ORIGIN", help="a workspace; with --template, a template of NEW's project"),
+    argument("new", metavar="NEW"),
+    argument("--template", action="store_true", help="ORIGIN is a template"),
+)
+def fork(options: Namespace) -> None:
+    if not options.template:
+        with workspace(options) as ws, working("Forking"):
+            ws.fork(options.new).close()
+    elif Layout(options.home).folder(new := Name.parse(options.new)).exists():
+        raise already_exists(new)
+    else:
+        open(options.new, home=options.home, template=options.name).close()
+
+
+@command(
+    "template",
+    "save a workspace as a template of its project",
+    argument("name", metavar="NAME", nargs="?", help="the workspace"),
+    argument("template", metavar="TEMPLATE", nargs="?"),
+    argument("--list", action="store_true", help="list the templates instead"),
+    argument("--delete", metavar="PROJECT/TEMPLATE", help="delete one instead"),
+    JSON,
+)
+def template(options: Namespace) -> None:
+    if options.list:
+        _print_lines(Home(options.home).templates(), options)
+    elif options.delete:
+        Home(options.home).delete_template(options.delete)
+    elif options.template:
+        with workspace(options) as ws, working("Saving"):
+            ws.save_template(options.template)
+    else:
+        raise InvalidArgumentError("Give a workspace and a name for the template, or --list, or --delete.")
+
+
+@command(
+    "archive",
+    "write a workspace and its history as one compressed file",
+    NAME,
+    argument("destination", metavar="DESTINATION", help="a path, or an fsspec URL such as s3://bucket/key"),
+)
+def archive(options: Namespace) -> None:
+    with working("Archiving"):
+        Home(options.home).archive(options.name, options.destination)
+
+
+@command(
+    "unarchive",
+    "make a new workspace from an archive",
+    NAME,
+    argument("source", metavar="SOURCE", help="a path, or an fsspec URL"),
+)
+def unarchive(options: Namespace) -> None:
+    with working("Unarchiving"):
+        Home(options.home).unarchive(options.name, options.source)
+
+
+@command("fsck", "check each rule of the format, and every chunk's hash", NAME, JSON)
+def fsck(options: Namespace) -> int:
+    with working("Checking"):
+        problems = Home(options.home).fsck(options.name)
+    _print_lines(problems, options)
+    say(f"Problems found: {len(problems)}. Restore a backup or an archive." if problems else "No problem found.")
+    return int(bool(problems))
+
+
+@command(
+    "gc",
+    "give back the space of old steps, expired workspaces and idle directories",
+    argument("--keep-steps", metavar="N", type=int, default=KEEP_STEPS, help="default: %(default)s"),
+    argument("--keep-seconds", metavar="S", type=float, default=KEEP_SECONDS, help="default: %(default)s"),
+    argument("--directory-bytes", metavar="N", type=int, default=DIRECTORY_BYTES, help="default: 5 GiB"),
+    JSON,
+)
+def gc(options: Namespace) -> None:
+    with working("Collecting"):
+        report = Home(options.home).gc(
+            keep_steps=options.keep_steps, keep_seconds=options.keep_seconds, directory_bytes=options.directory_bytes
+        )
+    if options.json:
+        print_json(asdict(report))
+        return
+    print(f"Freed {report.bytes_freed / 1e6:,.1f} MB. Steps forgotten: {report.steps_forgotten:,}.")
+    for name in report.workspaces_deleted:
+        print(f"Deleted {name}, whose ttl had passed.")
+    for name, why in report.skipped.items():
+        say(f"Skipped {name}: {why}")
+
+
+def _print_lines(lines: list[str], options: Namespace) -> None:
+    if options.json:
+        print_json(lines)
+    elif lines:
+        print(*lines, sep="\n")

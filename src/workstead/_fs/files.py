@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, Literal
 
@@ -204,12 +204,22 @@ class Files:
         with self._door.writing("utime", path) as view:
             view.set_time(view.locate(path), int(mtime) * 10**9 + round((mtime - int(mtime)) * 1e9))
 
-    def import_from(self, source: HostPath, path: AnyPath = ".", *, progress: Progress | None = None) -> None:
-        """Bring in a folder, a tar or zip archive, or a single file from the host, with modes, links and times."""
+    def import_from(
+        self,
+        source: HostPath,
+        path: AnyPath = ".",
+        *,
+        progress: Progress | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Bring in a folder, a tar or zip archive, or a single file, with modes, links and times.
+
+        `source` is a path on the host, or an fsspec URL, to which `options` belong.
+        """
         from workstead._fs.transfer import import_from
 
         with self._door.writing_at_length("import", path) as view:
-            import_from(view, source, path, progress)
+            import_from(view, source, path, progress, options or {})
 
     def export_to(self, destination: HostPath, path: AnyPath = ".", *, progress: Progress | None = None) -> None:
         """Write `path` to a folder on the host, or to an archive if the name ends like one (`.tar.gz`, `.zip`)."""

@@ -1,10 +1,13 @@
 """The one path by which changes become a step."""
 
+import errno
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
+from workstead._errors import Error
+from workstead._fs.mounts import Mounts
 from workstead._fs.paths import AnyPath, to_bytes
 from workstead._fs.scratch import Scratch
 from workstead._fs.view import View
@@ -22,6 +25,9 @@ class Door(Protocol):
     def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[View]:
         """For slow work. Other writers go on meanwhile, and this step wins where they meet."""
 
+    def abandon(self, chunks: Chunks) -> None:
+        """These will never be part of a step."""
+
 
 class Ledger:
     """A workspace's `Door`. A block that raises changes nothing in the durable trees."""
@@ -30,32 +36,58 @@ class Ledger:
         self.store = store
         self.folder = folder
         self.scratch = Scratch(folder)
+        self.mounts = Mounts({}, folder)
         self.actor = actor
 
     def reading(self) -> View:
-        return View(self.store.stage(), self.scratch)
+        return View(self.store.stage(), self.scratch, self.mounts)
 
     def for_run(self, *, read_only: bool) -> View:
-        return View(self.store.stage(), self.scratch, as_agent=True, read_only=read_only)
+        return View(self.store.stage(), self.scratch, self.mounts, as_agent=True, read_only=read_only)
 
     @contextmanager
     def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> Iterator[View]:
-        with self.store.exclusive(), self._step(op, target, self.store.stage(chunks)) as view:
+        chunks = chunks or self.store.chunks()
+        with self.abandoning(chunks), self.store.exclusive(), self._step(op, target, chunks) as view:
             yield view
 
-    def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[View]:
-        return self._step(op, target, self.store.stage())
+    @contextmanager
+    def writing_at_length(self, op: str, target: AnyPath) -> Iterator[View]:
+        with self.abandoning(chunks := self.store.chunks()), self._step(op, target, chunks) as view:
+            yield view
+
+    def new_step(self, op: str, target: AnyPath = b"") -> StepRecord:
+        return StepRecord(StepRecord.new_id(), op, to_bytes(target), self.actor)
 
     def commit(self, stage: Stage, describe: Callable[[list[bytes]], StepRecord], *, strict: bool = False) -> int:
         """See `Store.commit`."""
-        return self.store.commit(stage, lambda conflicts: describe(conflicts)._replace(actor=self.actor), strict=strict)
+        if stage.changed:
+            self.mounts.make_points(stage)
+        return self.store.commit(stage, describe, strict=strict)
+
+    def abandon(self, chunks: Chunks, *, disk_full: bool = False) -> None:
+        if chunks.settle() or disk_full:
+            from workstead._store.retention import sweep
+
+            with suppress(OSError, Error):  # gc will do it otherwise
+                sweep(self.store)
 
     @contextmanager
-    def _step(self, op: str, target: AnyPath, stage: Stage) -> Iterator[View]:
-        step = StepRecord(StepRecord.new_id(), op, to_bytes(target))
-        yield View(stage, self.scratch)
+    def abandoning(self, chunks: Chunks) -> Iterator[None]:
+        """If the block fails, give back the room that its content took."""
+        try:
+            yield
+        except BaseException as error:
+            self.abandon(chunks, disk_full=isinstance(error, OSError) and error.errno == errno.ENOSPC)
+            raise
+
+    @contextmanager
+    def _step(self, op: str, target: AnyPath, chunks: Chunks) -> Iterator[View]:
+        step, stage = self.new_step(op, target), self.store.stage(chunks)
+        view = View(stage, self.scratch, self.mounts)
+        yield view
         if stage.changed:
-            self.commit(stage, lambda conflicts: step._replace(detail={"notices": conflict_notices(conflicts)}))
+            self.commit(stage, lambda conflicts: step.noting(conflict_notices([*view.overridden, *conflicts])))
 
 
 class OpenStep:
@@ -68,10 +100,13 @@ class OpenStep:
         return self._view
 
     def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> AbstractContextManager[View]:
-        return nullcontext(self._view)
+        return nullcontext(self.reading())
 
     def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[View]:
-        return nullcontext(self._view)
+        return self.writing(op, target)
+
+    def abandon(self, chunks: Chunks) -> None:
+        """They are the whole step's, which goes on."""
 
 
 def conflict_notices(conflicts: list[bytes]) -> list[str]:

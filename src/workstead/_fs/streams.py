@@ -90,6 +90,7 @@ class _Draft(Content):
                 self._commit()
         finally:
             super().close()
+            self._door.abandon(self._chunks)  # nothing, once they are part of a step
 
     def _commit(self) -> None:
         size, content = self.seal()
@@ -105,6 +106,8 @@ class _Draft(Content):
                 self.seek(self._original.size)  # someone else has written meanwhile: add only what is new
                 view.write(spot, iter(lambda: self.read(CHUNK_SIZE), b""), append=True)
             else:
+                if spot.node.content not in (self._original.content, content, b""):
+                    view.overridden.append(spot.path)
                 view.set_content(spot, size, content)
 
 

@@ -12,6 +12,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 
 from workstead._errors import file_error
+from workstead._fs.mounts import Mounts
 from workstead._fs.paths import (
     NAME_MAX,
     PATH_MAX,
@@ -42,9 +43,19 @@ class View:
     the application, which like root is not stopped by them. `read_only` covers all but `/tmp`.
     """
 
-    def __init__(self, stage: Stage, scratch: Scratch, *, as_agent: bool = False, read_only: bool = False) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        scratch: Scratch,
+        mounts: Mounts | None = None,
+        *,
+        as_agent: bool = False,
+        read_only: bool = False,
+    ) -> None:
         self.stage = stage
         self.scratch = scratch
+        self.overridden: list[bytes] = []  # where this step knowingly writes over another's work
+        self._mounts = mounts
         self.before_scratch: Callable[[], None] = lambda: None  # /tmp is not staged, which some callers must know
         self._as_agent = as_agent
         self._read_only = read_only
@@ -105,12 +116,13 @@ class View:
         if len(name) > NAME_MAX:
             raise file_error(errno.ENAMETOOLONG, spot.given)
         found = directory.volume.lookup(directory.node, name)
-        return spot if found is None else spot._replace(found=found)
+        return self._mounted(spot if found is None else spot._replace(found=found))
 
     def children(self, directory: Spot) -> list[Spot]:
         """A directory's entries, sorted by name."""
         self._require_directory(directory, 0o400)
-        return [directory.below(*child) for child in sorted(directory.volume.children(directory.node).items())]
+        spots = [directory.below(*child) for child in sorted(directory.volume.children(directory.node).items())]
+        return [self._mounted(spot) for spot in spots] if self._mounts else spots
 
     def descendants(self, directory: Spot) -> Iterator[Spot]:
         """Everything beneath a directory, depth first in order of name. Links are not followed."""
@@ -188,7 +200,7 @@ class View:
     def require_removable(self, spot: Spot) -> None:
         if spot.found is None:
             raise file_error(errno.ENOENT, spot.given)
-        if spot.path in TREES:
+        if spot.path in TREES or (self._mounts and self._mounts.lie_within(spot.path)):
             raise file_error(errno.EBUSY, spot.given)
         self._require_changeable(spot, in_parent=True)
 
@@ -207,7 +219,11 @@ class View:
                 raise outside(here.given)
         if len(name) > NAME_MAX:
             raise file_error(errno.ENAMETOOLONG, here.given)
-        return Spot(path, here.given, here.volume, here.node, name, here.volume.lookup(here.node, name))
+        return self._mounted(Spot(path, here.given, here.volume, here.node, name, here.volume.lookup(here.node, name)))
+
+    def _mounted(self, spot: Spot) -> Spot:
+        mounted = self._mounts.get(spot.path) if self._mounts else None
+        return spot if mounted is None else spot._replace(volume=mounted, found=mounted.root)
 
     def _require_directory(self, spot: Spot, permission: int) -> None:
         if not spot.node.is_dir:
@@ -233,7 +249,7 @@ class View:
         self._require_changeable(spot, in_parent=True)
 
     def _require_changeable(self, spot: Spot, *, in_parent: bool = False) -> None:
-        if self._read_only and spot.volume is self.stage:
+        if spot.volume is not self.scratch and (self._read_only or spot.volume is not self.stage):
             raise file_error(errno.EROFS, spot.given)
         if in_parent and self._as_agent and spot.parent.mode & 0o300 != 0o300:
             raise file_error(errno.EACCES, spot.given)

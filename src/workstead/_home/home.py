@@ -1,10 +1,22 @@
 """`workstead.Home`."""
 
+import builtins
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from workstead._errors import InvalidArgumentError
+from workstead._fs.paths import DURABLE_TREES
 from workstead._home.layout import Layout
 from workstead._home.names import Name
+from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
+
+if TYPE_CHECKING:
+    from workstead._home.gc import GcReport
+    from workstead._home.templates import Templates
+
+DIRECTORY_BYTES = 5 << 30
 
 
 class Home:
@@ -21,15 +33,64 @@ class Home:
     def path(self) -> Path:
         return self._layout.path
 
-    def list(self, project: str | None = None) -> list[str]:
+    def list(self, project: str | None = None) -> builtins.list[str]:
         """The names of the workspaces, as `project/name`, sorted."""
         return [str(name) for name in self._layout.names() if project in (None, name.project)]
 
     def delete(self, name: str) -> None:
-        """Delete a workspace for good. One that is open, in any process, is refused."""
+        """Delete a workspace for good. Its forks and templates are unharmed. One that is open is refused."""
         parsed = Name.parse(name)
-        lock = self._layout.hold(parsed, alone=True)
-        try:
+        with self._layout.hold(parsed, alone=True):
             self._layout.discard(self._layout.folder(parsed))
-        finally:
-            lock.release()
+
+    def templates(self, project: str | None = None) -> builtins.list[str]:
+        """The names of the templates, as `project/name`, sorted."""
+        return [str(name) for name in self._templates().names() if project in (None, name.project)]
+
+    def delete_template(self, name: str) -> None:
+        """Delete the template `project/name`. Workspaces that started from it are unharmed."""
+        self._templates().delete(Name.parse(name))
+
+    def archive(
+        self, name: str, destination: str | os.PathLike[str], *, options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a workspace, with its history and settings, as one compressed file: to a path, or an fsspec URL."""
+        from workstead._home.archives import archive
+
+        archive(self._layout, Name.parse(name), os.fspath(destination), options or {})
+
+    def unarchive(self, name: str, source: str | os.PathLike[str], *, options: Mapping[str, Any] | None = None) -> None:
+        """Make a new workspace from an archive, once that has passed `fsck`."""
+        from workstead._home.archives import unarchive
+
+        unarchive(self._layout, Name.parse(name), os.fspath(source), options or {})
+
+    def fsck(self, name: str) -> builtins.list[str]:
+        """Check each rule of the format and every chunk's hash. Returns what is wrong, and changes nothing."""
+        from workstead._store.fsck import problems
+
+        with self._layout.opened(Name.parse(name)) as store:
+            return [*dict.fromkeys(problems(store, DURABLE_TREES))]
+
+    def gc(
+        self,
+        *,
+        keep_steps: int = KEEP_STEPS,
+        keep_seconds: float = KEEP_SECONDS,
+        directory_bytes: int = DIRECTORY_BYTES,
+    ) -> "GcReport":
+        """Give space back. A step is kept if it is among the last `keep_steps`, or newer than `keep_seconds`.
+
+        It also deletes workspaces whose `ttl` has passed, and the least recently used idle container directories
+        past `directory_bytes` in all. A workspace that is open keeps at least the default history.
+        """
+        from workstead._home.gc import Collector
+
+        if not (keep_steps >= 0 and keep_seconds >= 0 and directory_bytes >= 0):
+            raise InvalidArgumentError("keep_steps, keep_seconds and directory_bytes cannot be negative.")
+        return Collector(self._layout, keep_steps, keep_seconds, directory_bytes).run()
+
+    def _templates(self) -> "Templates":
+        from workstead._home.templates import Templates
+
+        return Templates(self._layout)

@@ -3,13 +3,14 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from workstead._errors import BusyError, InvalidArgumentError, NotFoundError
+from workstead._errors import BusyError, FormatError, InvalidArgumentError, NotFoundError
 from workstead._home.names import Name, is_valid_part
 from workstead._host.directory import remove_tree, sync
 from workstead._host.locks import FileLock
+from workstead._store import Store
 
 DATABASE = "workspace.db"
 _OPEN_LOCK = "open.lock"
@@ -24,6 +25,10 @@ class Layout:
         self.path = Path(path).expanduser().resolve()
         if self.path.exists() and not self.path.is_dir():
             raise InvalidArgumentError(f"The home {self.path} is not a folder. Choose another home or $WORKSTEAD_HOME.")
+
+    @property
+    def layers(self) -> Path:
+        return self.path / "layers"
 
     def folder(self, name: Name) -> Path:
         return self.path / "workspaces" / name.project / name.name
@@ -62,24 +67,59 @@ class Layout:
             raise BusyError(f"{name} is open. Close it everywhere, then try again.")
         return lock
 
+    @contextmanager
+    def opened(self, name: Name, *, alone: bool = False) -> Iterator[Store]:
+        with self.hold(name, alone=alone):
+            if not (path := self.folder(name) / DATABASE).exists():
+                raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
+            with closing(Store(path, str(name), self.layers)) as store:
+                yield store
+
+    def mark_used(self, name: Name) -> None:
+        with suppress(OSError):
+            os.utime(self.folder(name) / _OPEN_LOCK)
+
+    def last_opened(self, name: Name) -> float:
+        return (self.folder(name) / _OPEN_LOCK).stat().st_mtime
+
     def discard(self, folder: Path) -> None:
-        with self.workbench() as bench:
-            folder.rename(bench / "old")
+        """Remove a folder all at once. This makes nothing new, so that it works on a full disk."""
+        with self._bench_name() as bench:
+            folder.rename(bench)
             sync(folder.parent)
 
     @contextmanager
     def workbench(self) -> Iterator[Path]:
-        """A private folder on the home's file system, for what is half made or half removed."""
-        bench = self.path / "work" / os.urandom(8).hex()
-        make_private(bench.parent)
-        lock = FileLock(bench.parent / "in-use.lock")
-        lock.acquire(shared=True)
-        try:
+        """A private folder on the home's file system, for what is half made."""
+        with self._bench_name() as bench:
             bench.mkdir(0o700)
             yield bench
-        finally:
+
+    def clear_workbenches(self) -> None:
+        """Remove what crashes left half made or half removed, unless some work is under way."""
+        with self._bench_lock() as lock:
+            benches = list(self.path.glob("work/*/")) if lock.acquire(wait=False) else []
+        for bench in filter(Path.is_dir, benches):
             remove_tree(bench)
-            lock.release()
+
+    @contextmanager
+    def _bench_name(self) -> Iterator[Path]:
+        bench = self.path / "work" / os.urandom(8).hex()
+        with self._bench_lock() as lock:
+            lock.acquire(shared=True)
+            try:
+                yield bench
+            finally:
+                with suppress(OSError):  # gc will do it otherwise
+                    remove_tree(bench)
+
+    def _bench_lock(self) -> FileLock:
+        make_private(self.path / "work")
+        return FileLock(self.path / "work/in-use.lock")
+
+
+def already_exists(name: Name) -> InvalidArgumentError:
+    return InvalidArgumentError(f"The workspace {name} exists already. Choose another name, or delete that one first.")
 
 
 def make_private(folder: Path) -> None:

@@ -1,10 +1,12 @@
 """What a backend is. `workstead.testing.BackendSuite` holds an implementation to these contracts."""
 
 from collections.abc import Collection
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 
 from workstead._fs.mirror import Mirror
 from workstead._runtime.job import Job
+
+_Service = TypeVar("_Service")
 
 
 class Context:
@@ -13,6 +15,13 @@ class Context:
     def __init__(self, name: str, mirror: Mirror) -> None:
         self.name = name
         self._mirror = mirror
+        self._services: dict[type, Any] = {}
+
+    def _service(self, kind: type[_Service]) -> _Service:
+        """One `kind(mirror)` for all of a workspace's sessions, closed after them. Call this only from `start`."""
+        if kind not in self._services:
+            self._services[kind] = cast(Any, kind)(self._mirror)
+        return cast(_Service, self._services[kind])
 
 
 class Session(Protocol):

@@ -11,12 +11,12 @@ from dataclasses import replace
 from workstead._errors import Error
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.ledger import Ledger, conflict_notices
-from workstead._fs.mirror import Collected, Mirror
+from workstead._fs.mirror import Mirror
 from workstead._host.timers import Timer
 from workstead._runtime.backend import Backend, Session
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
 from workstead._runtime.plan import JOINS_CONTAINER, Plan
-from workstead._runtime.records import record_of
+from workstead._runtime.records import commit_record, record_of, started_record, stored_result
 from workstead._runtime.request import Request
 from workstead._runtime.result import EXIT_CODES, Result, Status
 from workstead._runtime.run import Run
@@ -43,6 +43,17 @@ class Execution:
         self._mirror = mirror
         self._start = start
         self._began = time.monotonic()
+        self._started = started_record(run.id, request.source, ledger.actor, plan.backend.id)
+        self._registered = False
+
+    def register(self) -> None:
+        """Leave a trace, so that the run reads as `lost` if this process dies."""
+        if not self._registered:
+            with suppress(OSError):  # a command that frees room must be able to start on a full disk
+                self._ledger.store.running.add(
+                    self._run.id, self._ledger.actor, self._started.target, self._plan.backend.id
+                )
+                self._registered = True
 
     def perform(self) -> None:
         """Finish the run with a result, or with the error that kept it from starting."""
@@ -52,6 +63,8 @@ class Execution:
             outcome: Result | BaseException = self._until_answered()
         except BaseException as error:
             outcome = error
+            with suppress(OSError, Error):
+                self._ledger.store.running.remove(run.id)
         if timer:
             timer.cancel()
         run._finish(outcome)
@@ -60,66 +73,68 @@ class Execution:
         pause = 0.001
         while True:
             plan = self._plan
+            if plan.fallback is None:  # a speculative attempt that is cut short has, by design, never happened
+                self.register()
             view = self._ledger.for_run(read_only=plan.backend.read_only)
-            job = Job(self._run, self._request, view, speculative=plan.fallback is not None)
+            started = self._started._replace(detail={**self._started.detail, "backend": plan.backend.id})
+            job = Job(self._run, self._request, view, started, speculative=plan.fallback is not None)
             if plan.notice:
                 job.notice(plan.notice)
+            chunks = view.stage.chunks
             try:
                 return self._attempt(job)
             except UnforeseenError as why:
-                assert plan.fallback is not None
-                reason = plan.reason if plan.fallback is plan.backend else str(why)
-                self._plan = Plan(plan.fallback, reason, notice=plan.notice)
+                self._plan = plan.after(str(why), is_auto=self._request.backend == "auto")
             except StaleError:
                 time.sleep(pause * os.urandom(1)[0] / 255)
                 pause = min(pause * 2, 0.1)
             finally:
                 job._after_commit()
+                self._ledger.abandon(chunks)  # nothing, once they are part of a step
             self._run._signals.send_again()
 
     def _attempt(self, job: Job) -> Result:
         try:
             exit_code = self._start(self._plan.backend).run(job)
         except BaseException as error:
-            return self._failed(job, error)
-        finally:
             job.on_signal(None)
-        result = self._result(job, self._run._signals.status(exit_code), exit_code)
-        try:
-            return self._commit(job, result)
-        except OSError as error:
-            return self._refused(job, error)
+            return self._failed(job, error)
+        job.on_signal(None)
+        return self._commit(job, self._result(job, self._run._signals.status(exit_code), exit_code))
 
     def _failed(self, job: Job, error: BaseException) -> Result:
-        if job._mirror is None:
+        if job._collect is None:
             if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
                 return self._refused(job, error)
-            if isinstance(error, Error | UnforeseenError) or not isinstance(error, Exception):
+            if isinstance(error, Error | UnforeseenError):
                 raise error
-        interrupted = not isinstance(error, Exception)
-        if not interrupted:
-            cause = str(error) if isinstance(error, BackendDiedError) else f"it raised {type(error).__name__}"
-            kept = "What it had written is saved." if job._mirror else "None of its changes were saved."
-            self._explain(job, f"The {self._plan.backend.id} backend lost this run: {cause}. {kept}")
-            if not isinstance(error, BackendDiedError):
-                import logging
-
-                logging.getLogger("workstead").error("Run %s was lost.", job.id, exc_info=error)
         job._view.stage = self._ledger.store.stage()
-        try:
-            result = self._commit(job, self._result(job, "cancelled" if interrupted else "lost"))
-        except OSError as failure:
-            result = self._refused(job, failure)
-        if interrupted:
+        if not isinstance(error, Exception):  # such as Ctrl-C
+            self._commit(job, self._result(job, "cancelled"))
             raise error
-        return result
+        cause = str(error) if isinstance(error, BackendDiedError) else f"it raised {type(error).__name__}"
+        dropped = "" if job._collect else " None of its changes were saved."
+        self._explain(job, f"The {self._plan.backend.id} backend lost this run: {cause}.{dropped}")
+        if not isinstance(error, BackendDiedError):
+            import logging
+
+            logging.getLogger("workstead").error("Run %s was lost.", job.id, exc_info=error)
+        return self._commit(job, self._result(job, "lost"))
 
     def _refused(self, job: Job, error: OSError) -> Result:
-        self._explain(job, f"{error.strerror}. None of this run's changes were saved.")
-        result = self._result(job, "refused")
+        return self._unsaved(job, "refused", error.strerror or "Its changes could not be stored")
+
+    def _unsaved(self, job: Job, status: Status, cause: str) -> Result:
+        store = self._ledger.store
+        checkpoints = store.steps.with_id(job.id)
+        self._explain(
+            job, f"{cause}. None of this run's changes{' since its last checkpoint' * bool(checkpoints)} were saved."
+        )
+        result = self._result(job, status)
+        self._ledger.abandon(job._view.stage.chunks, disk_full=status == "refused")
         with suppress(OSError):  # there may be no room even for the record
-            self._ledger.commit(self._ledger.store.stage(), lambda _: self._record(result))
-        return result
+            commit_record(self._ledger, self._record(result))
+        return replace(result, changes=changes_of(store.deltas_of(checkpoints)))
 
     def _explain(self, job: Job, text: str) -> None:
         job.notice(text)
@@ -133,7 +148,7 @@ class Execution:
             backend=self._plan.backend.id,
             status=status,
             exit_code=EXIT_CODES.get(status, exit_code),
-            duration=0.0,
+            duration=time.monotonic() - self._began,
             stdout_bytes=output.value("stdout"),
             stderr_bytes=output.value("stderr"),
             truncated=output.truncated,
@@ -142,20 +157,20 @@ class Execution:
         )
 
     def _commit(self, job: Job, result: Result) -> Result:
-        changes = self._commit_directory(job._mirror, result) if job._mirror else self._commit_stage(job, result)
+        try:
+            if job._collect is None:
+                changes = self._commit_stage(job, result)
+            else:
+                changes, notices = job._collect(self._record(result))
+                result.notices.extend(notices)
+        except OSError as error:
+            return self._refused(job, error)
+        except BackendDiedError as error:
+            # The process that was committing for us has gone, and only the database knows how far it got.
+            if not (stored := stored_result(self._ledger.store, job.id)):
+                return self._unsaved(job, "lost", str(error))
+            changes = stored.changes
         return replace(result, changes=changes, duration=time.monotonic() - self._began)
-
-    def _commit_directory(self, mirror: Mirror, result: Result) -> list[Change]:
-        def describe(collected: Collected) -> StepRecord:
-            result.notices.extend(collected.notices)
-            if collected.shared_with:
-                result.notices.append(
-                    f"This step is shared: it ran beside {', '.join(collected.shared_with[:5])} in one directory, "
-                    "so a change made by either may be listed under the other."
-                )
-            return self._record(result, collected.shared_with)
-
-        return changes_of(mirror.end(result.id, describe).deltas)
 
     def _commit_stage(self, job: Job, result: Result) -> list[Change]:
         stage = job._view.stage
@@ -166,7 +181,7 @@ class Execution:
         def describe(conflicts: list[bytes]) -> StepRecord:
             # A container run that began meanwhile cannot see this write, and might write over it.
             falls_to_container = self._plan.fallback not in (None, self._plan.backend)
-            if falls_to_container and stage.changed and self._mirror.busy and self._take_back(job, result):
+            if falls_to_container and stage.changed and self._mirror.tenancy.busy and self._take_back(job, result):
                 raise UnforeseenError(JOINS_CONTAINER)
             result.notices.extend(conflict_notices(conflicts))
             return self._record(result)
@@ -185,6 +200,5 @@ class Execution:
         unnoticed = job._repeatable and not job._escaped and not run._input.consumed
         return unnoticed and result.status == "completed" and run._output.retract()
 
-    def _record(self, result: Result, shared_with: list[str] | None = None) -> StepRecord:
-        duration = time.monotonic() - self._began
-        return record_of(result, self._request.source, self._plan.reason, duration, shared_with)
+    def _record(self, result: Result) -> StepRecord:
+        return record_of(self._started, result, self._plan.reason)

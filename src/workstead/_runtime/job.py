@@ -6,11 +6,12 @@ from typing import Any
 
 from workstead._fs.files import Files
 from workstead._fs.ledger import OpenStep
-from workstead._fs.mirror import Mirror
+from workstead._fs.mirror import Collected
 from workstead._fs.view import View
 from workstead._runtime.request import ENVIRONMENT, Request
 from workstead._runtime.result import Stream
 from workstead._runtime.run import Run
+from workstead._store import StepRecord
 
 
 class UnforeseenError(Exception):
@@ -29,7 +30,7 @@ class Job:
         value: set it to a JSON value to fill `Result.value`.
     """
 
-    def __init__(self, run: Run, request: Request, view: View, *, speculative: bool) -> None:
+    def __init__(self, run: Run, request: Request, view: View, started: StepRecord, *, speculative: bool) -> None:
         self.id = run.id
         self.source = request.source
         self.cwd = request.cwd
@@ -38,11 +39,13 @@ class Job:
         self.value: Any = None
         self._run = run
         self._view = view
+        self._started = started  # what a checkpoint of it is recorded as
         self._notices: list[str] = []
         self._speculative = speculative  # raise `UnforeseenError` rather than give an answer that may be wrong
         self._repeatable = False  # set by a backend that has no effects but through this job
         self._escaped = False
-        self._mirror: Mirror | None = None
+        # A backend that works in the mirror's directory sets these. `_collect` then commits in place of the stage.
+        self._collect: Callable[[StepRecord], Collected] | None = None
         self._after_commit: Callable[[], None] = lambda: None
         view.before_scratch = lambda: self._escape("it uses /tmp")
 
@@ -80,11 +83,3 @@ class Job:
         if self._speculative:
             raise UnforeseenError(how)
         self._escaped = True
-
-    def _use_directory(self, mirror: Mirror, then: Callable[[], None]) -> None:
-        """Bring the directory up to date, and have its changes collected in place of those made through `fs`.
-
-        `then` is called once they have been.
-        """
-        mirror.begin(self.id)
-        self._mirror, self._after_commit = mirror, then

@@ -19,6 +19,13 @@ class Plan(NamedTuple):
     fallback: Backend | None = None  # if set, the first attempt is speculative
     notice: str | None = None
 
+    def after(self, unforeseen: str, *, is_auto: bool) -> "Plan":
+        """What to do once the speculative attempt has been dropped."""
+        assert self.fallback is not None
+        if self.fallback is not self.backend:
+            return Plan(self.fallback, unforeseen)
+        return Plan(self.backend, self.reason, notice=_unproved(unforeseen) if is_auto else None)
+
 
 class Planner:
     def __init__(self, backends: Sequence[Backend], absent: Mapping[str, str], ledger: Ledger, mirror: Mirror) -> None:
@@ -61,7 +68,7 @@ class Planner:
             return Plan(isolate, "the workspace has no container", fallback, _unproved(verdict.obstacle))
         if obstacle := obstacle or self._replaced(verdict, container):
             return Plan(container, obstacle)
-        if self._mirror.busy:
+        if self._mirror.tenancy.busy:
             return Plan(container, JOINS_CONTAINER)
         return Plan(isolate, "every part of it is proved equal to bash and GNU", fallback=container)
 

@@ -1,38 +1,68 @@
 """How a run is written into its step, and read back."""
 
+from contextlib import suppress
 from typing import Any
 
-from workstead._fs.changes import Change
+from workstead._fs.changes import Change, changes_of
+from workstead._fs.ledger import Ledger
 from workstead._runtime.output import head_and_tail
-from workstead._runtime.result import Result
-from workstead._store import StepRecord
+from workstead._runtime.result import EXIT_CODES, Result
+from workstead._store import StepRecord as StepRecord
+from workstead._store import Store
 
 KEPT_OUTPUT = 8192
 _KEPT_SOURCE = 4096
+_CUT_SHORT = "The process that started this run ended before it did. Only its checkpoints, if any, were saved."
 
 
-def summary_of(source: str) -> bytes:
-    return source[:_KEPT_SOURCE].encode("utf-8", "surrogateescape")
+def started_record(id: str, source: str, actor: str | None, backend: str) -> StepRecord:
+    summary = source[:_KEPT_SOURCE].encode("utf-8", "surrogateescape")
+    return StepRecord(id, "run", summary, actor, {"backend": backend, "status": "running"})
 
 
-def record_of(result: Result, source: str, reason: str, duration: float, shared_with: list[str] | None) -> StepRecord:
+def record_of(started: StepRecord, result: Result, reason: str) -> StepRecord:
     detail: dict[str, Any] = {
         "backend": result.backend,
         "reason": reason,
         "status": result.status,
         "exit_code": result.exit_code,
-        "duration": round(duration, 6),
+        "duration": round(result.duration, 6),
     }
-    truncated = max(len(result.stdout_bytes), len(result.stderr_bytes)) > KEPT_OUTPUT
-    optional = {"notices": result.notices, "shared_with": shared_with, "truncated": truncated}
-    detail.update((key, value) for key, value in optional.items() if value)
     if result.value is not None:
         detail["value"] = result.value
+    truncated = max(len(result.stdout_bytes), len(result.stderr_bytes)) > KEPT_OUTPUT
     stdout, stderr = (head_and_tail(data, KEPT_OUTPUT) for data in (result.stdout_bytes, result.stderr_bytes))
-    return StepRecord(result.id, "run", summary_of(source), None, detail, stdout, stderr)
+    return started._replace(detail=detail, stdout=stdout, stderr=stderr).noting(result.notices, truncated=truncated)
 
 
-def result_of(record: StepRecord, changes: list[Change]) -> Result:
+def lost_record(started: StepRecord, notice: str) -> StepRecord:
+    detail = {"backend": started.detail["backend"], "status": "lost", "exit_code": EXIT_CODES["lost"], "duration": 0.0}
+    return started._replace(detail=detail).noting([notice])
+
+
+def record_lost_runs(ledger: Ledger) -> None:
+    """End, as `lost`, each run whose process died before it could."""
+    store = ledger.store
+    if store.running.orphans():
+        with suppress(OSError), store.exclusive(durable=False):  # a full disk must not keep a workspace shut
+            for run in store.running.orphans():
+                started = StepRecord(run.id, "run", run.target, run.actor, {"backend": run.backend})
+                commit_record(ledger, lost_record(started, _CUT_SHORT))
+
+
+def commit_record(ledger: Ledger, record: StepRecord) -> None:
+    ledger.commit(ledger.store.stage(), lambda _: record)
+
+
+def stored_result(store: Store, id: str) -> Result | None:
+    """The result of a run that has ended, with as much of its output as its step keeps."""
+    records = store.steps.with_id(id)
+    if not records or records[-1].op != "run" or records[-1].is_checkpoint:
+        return None
+    return _result_of(records[-1], changes_of(store.deltas_of(records)))
+
+
+def _result_of(record: StepRecord, changes: list[Change]) -> Result:
     detail = record.detail
     return Result(
         id=record.id,

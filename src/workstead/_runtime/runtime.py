@@ -9,8 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from workstead._errors import ClosedError, NotFoundError, file_error
-from workstead._fs.changes import changes_of
+from workstead._errors import BusyError, ClosedError, NotFoundError, file_error
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
 from workstead._fs.paths import AnyPath, to_text
@@ -19,7 +18,7 @@ from workstead._runtime.execution import Execution
 from workstead._runtime.input import Input, Stdin
 from workstead._runtime.output import Output
 from workstead._runtime.plan import Planner
-from workstead._runtime.records import result_of
+from workstead._runtime.records import record_lost_runs, stored_result
 from workstead._runtime.request import Request
 from workstead._runtime.result import OutputEvent, Result, Route
 from workstead._runtime.run import Run
@@ -71,14 +70,15 @@ class Runtime:
         bytes, text, a binary file or `workstead.PIPE`. `on_output` is called with every piece of output,
         however much there is, and the run waits for it.
         """
-        run, perform = self._prepare(source, backend, cwd, env, stdin, args, timeout, on_output)
+        run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, on_output)
         with self._lock:
             self._recent[run.id] = run
             while len(self._recent) > _HANDLES_KEPT:
                 self._recent.popitem(last=False)
         try:
-            threading.Thread(target=perform, name=f"workstead-run-{run.id}", daemon=True).start()
-        except RuntimeError as error:
+            execution.register()  # before anyone knows its id
+            threading.Thread(target=execution.perform, name=f"workstead-run-{run.id}", daemon=True).start()
+        except BaseException as error:
             run._finish(error)
             raise
         return run
@@ -87,11 +87,13 @@ class Runtime:
         """A run by its id. One that ended a while ago, or in another process, has 8 KiB of each output stream."""
         if run := self._active.get(id) or self._recent.get(id):
             return run
+        record_lost_runs(self._ledger)
         store = self._ledger.store
-        records = store.steps.with_id(id)
-        if not records or records[-1].op != "run":
+        elsewhere = any(started.id == id for started in store.running.all())
+        if not (result := stored_result(store, id)):
+            if elsewhere:
+                raise BusyError(f"Run {id} is still going, in another process. Ask again when it has ended.")
             raise NotFoundError(f"{self._context.name} has no run {id!r}. Use the id of a Run or a Result.")
-        result = result_of(records[-1], changes_of(store.deltas(records[-1].revision - 1, records[-1].revision)))
         run = Run(id, Input(None), Output(None))
         run._output.write("stdout", result.stdout_bytes)
         run._output.write("stderr", result.stderr_bytes)
@@ -105,8 +107,8 @@ class Runtime:
 
     def _run(self, *options: Any) -> Result:
         """`exec(...).result()` on the caller's own thread, since starting another costs as much as a small command."""
-        run, perform = self._prepare(*options)
-        perform()
+        run, execution = self._prepare(*options)
+        execution.perform()
         return run.result()
 
     def _prepare(
@@ -119,7 +121,7 @@ class Runtime:
         args: Any,
         timeout: float | None,
         on_output: OnOutput | None,
-    ) -> tuple[Run, Callable[[], None]]:
+    ) -> tuple[Run, Execution]:
         request = Request.checked(source, backend, self._directory(cwd), env, args, timeout)
         run = Run(StepRecord.new_id(), Input(stdin), Output(on_output))
         plan = self._planner.plan(request, run._input.given)
@@ -130,7 +132,7 @@ class Runtime:
                 raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
             self._active[run.id] = run
         run._call_when_done(lambda: self._active.pop(run.id))
-        return run, Execution(run, request, plan, self._ledger, self._mirror, self._session).perform
+        return run, Execution(run, request, plan, self._ledger, self._mirror, self._session)
 
     def _directory(self, cwd: AnyPath | None) -> str:
         if cwd is None:
@@ -158,5 +160,7 @@ class Runtime:
         for run in runs:
             run._wait()
         with ExitStack() as closing:
+            while self._context._services:
+                closing.callback(self._context._services.popitem()[1].close)
             while self._sessions:
                 closing.callback(self._sessions.popitem()[1].close)

@@ -1,14 +1,42 @@
-"""Which backends a workspace has. They are stored, so that reopening it never weakens it."""
+"""How a workspace was asked for. Its settings are stored, so that reopening it never weakens it."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from workstead._errors import InvalidArgumentError
+from workstead._fs.mounts.mount import Mount, checked
 from workstead._home.names import is_valid_part
 from workstead._runtime.backend import Backend
 from workstead.backends import Container, Shell
 
 _KINDS: dict[str, type[Shell] | type[Container]] = {"shell": Shell, "container": Container}
+
+
+class Options(NamedTuple):
+    """None leaves a stored setting as it is."""
+
+    backends: list[Backend] | None
+    mounts: dict[bytes, Mount] | None
+    actor: str | None
+    ttl: float | None
+
+    @classmethod
+    def checked(
+        cls, backends: Sequence[Backend] | None, mounts: Mapping[Any, Any] | None, actor: str | None, ttl: float | None
+    ) -> "Options":
+        if actor is not None and not (isinstance(actor, str) and actor.isprintable()):
+            raise InvalidArgumentError(f"actor is a name in printable text, not {actor!r:.80}.")
+        if ttl is not None and not (isinstance(ttl, int | float) and ttl >= 0):
+            raise InvalidArgumentError(f"ttl is a number of seconds from 0, not {ttl!r}.")
+        if backends is not None:
+            describe(backends := list(backends))
+        return cls(backends, None if mounts is None else checked(mounts), actor, ttl)
+
+    def stored(self) -> dict[str, Any]:
+        """The settings that were given, mounts aside."""
+        stored: dict[str, Any] = {} if self.backends is None else {"backends": describe(self.backends)}
+        return stored if self.ttl is None else stored | {"ttl": None if self.ttl == math.inf else self.ttl}
 
 
 def describe(backends: Sequence[Backend]) -> list[dict[str, Any]]:

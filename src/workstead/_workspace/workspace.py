@@ -4,51 +4,64 @@ import atexit
 import os
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from workstead._errors import FormatError
+from workstead._errors import Error
 from workstead._fs.files import Files
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
+from workstead._fs.mounts import Mount
 from workstead._fs.paths import DURABLE_TREES, AnyPath
-from workstead._home.layout import DATABASE, Layout
+from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
 from workstead._runtime.backend import Backend
 from workstead._runtime.input import Stdin
+from workstead._runtime.records import record_lost_runs
 from workstead._runtime.result import Result
 from workstead._runtime.runtime import OnOutput, Runtime
 from workstead._store import Store
-from workstead._workspace import settings
+from workstead._workspace import mounting, settings
+from workstead._workspace.settings import Options
 
 if TYPE_CHECKING:
+    from workstead._history import History
     from workstead._tools import Tools
 
 
 class Workspace:
     """One agent's computer. Get it from `workstead.open`. Any number of threads may use it at once."""
 
-    def __init__(self, layout: Layout, name: Name, backends: Sequence[Backend] | None, actor: str | None) -> None:
+    def __init__(self, layout: Layout, name: Name, options: Options) -> None:
         self.name = str(name)
         self._layout = layout
-        folder = layout.folder(name)
+        self._name = name
         with ExitStack() as resources:
-            resources.callback(layout.hold(name).release)
-            if not (folder / DATABASE).exists():
-                raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
-            store = resources.enter_context(closing(Store(folder / DATABASE, self.name)))
-            absent: Mapping[str, str] = {}
-            if backends is None:
-                backends, absent = settings.restore(store.setting("backends"))
-            elif (described := settings.describe(backends)) != store.setting("backends"):
-                store.set_setting("backends", described)
-            self._ledger = Ledger(store, folder, actor)
+            store = resources.enter_context(layout.opened(name))
+            layout.mark_used(name)
+            resources.callback(layout.mark_used, name)
+            self._ledger = Ledger(store, layout.folder(name), options.actor)
+            record_lost_runs(self._ledger)
+            mounts = mounting.attach(self._ledger, options.mounts)
+            for key, value in options.stored().items():
+                if value != store.setting(key):
+                    store.set_setting(key, value)
+            backends, absent = (
+                settings.restore(store.setting("backends")) if options.backends is None else (options.backends, {})
+            )
+            self._for_forks = options._replace(mounts=mounts, ttl=None)
             self.fs = Files(self._ledger)
             self.runtime = Runtime(self.name, self._ledger, Mirror(self._ledger, layout.path), backends, absent)
             resources.callback(self.runtime._close)
             self._resources = resources.pop_all()
         _open_here.add(self)
+
+    @cached_property
+    def history(self) -> "History":
+        from workstead._history import History
+
+        return History(self._ledger)
 
     @cached_property
     def tools(self) -> "Tools":
@@ -71,6 +84,32 @@ class Workspace:
         """Run a command and wait for it. The options are those of `runtime.exec`."""
         return self.runtime._run(source, backend, cwd, env, stdin, args, timeout, on_output)
 
+    def fork(self, name: str) -> "Workspace":
+        """Open a new workspace that starts with this one's present files and settings, sharing their storage.
+
+        `name` is read as `workstead.open` reads it. History and `/tmp` do not come along.
+        """
+        from workstead._home.templates import Templates
+
+        parsed, templates = Name.parse(name), Templates(self._layout)
+        with templates.hold_layers():
+            if self._layout.folder(parsed).exists() or not _create(
+                self._layout, parsed, templates.frozen(self._ledger.store)
+            ):
+                raise already_exists(parsed)
+        return Workspace(self._layout, parsed, self._for_forks)
+
+    def save_template(self, name: str) -> None:
+        """Let workspaces of this project start as this one is now, with `workstead.open(..., template=name)`.
+
+        It replaces a template of that name; workspaces that started from the old one are unharmed.
+        """
+        from workstead._home.templates import Templates, template_in
+
+        parsed, templates = template_in(self._name.project, name), Templates(self._layout)
+        with templates.hold_layers():
+            templates.save(parsed, templates.frozen(self._ledger.store))
+
     def close(self) -> None:
         """Cancel this workspace's runs, end its processes and let go of its files. Nothing needs saving."""
         _open_here.discard(self)
@@ -91,8 +130,11 @@ def open(
     *,
     home: str | os.PathLike[str] | None = None,
     create: bool = True,
+    template: str | None = None,
     backends: Sequence[Backend] | None = None,
+    mounts: Mapping[str, Mount | str | os.PathLike[str]] | None = None,
     actor: str | None = None,
+    ttl: float | None = None,
 ) -> Workspace:
     """Open the workspace `project/name`, or `name` in the project `default`.
 
@@ -103,16 +145,41 @@ def open(
     Args:
         home: where workspaces live. By default `$WORKSTEAD_HOME`, else the platform's data folder.
         create: make the workspace if there is none. If False, a missing one is `NotFoundError`.
+        template: what a new workspace starts as. An existing one is left alone.
         backends: replaces the stored ones. A new workspace gets those installed; `[]` means files only.
+        mounts: replaces the stored ones. Each is a path, and an fsspec URL or a `Mount`.
         actor: who its steps are recorded under.
+        ttl: idle seconds after which `gc` may delete it. It is stored; `math.inf` takes it away again.
     """
     layout, parsed = Layout(home), Name.parse(name)
-    if backends is not None:
-        backends = list(backends)
+    options = Options.checked(backends, mounts, actor, ttl)
+    created = False
     if create and not layout.folder(parsed).exists():
-        stored = {} if backends is None else {"backends": settings.describe(backends)}
-        layout.create(parsed, lambda path: Store.create(path, str(parsed), DURABLE_TREES, stored))
-    return Workspace(layout, parsed, backends, actor)
+        if template is None:
+            created = _create(layout, parsed, options.stored())
+        else:
+            from workstead._home.templates import Templates, template_in
+
+            with (templates := Templates(layout)).hold_layers():
+                start = templates.load(template_in(parsed.project, template))
+                created = _create(layout, parsed, start | options.stored())
+    try:
+        return Workspace(layout, parsed, options)
+    except (OSError, Error):
+        if created:  # such as for a mount that cannot be reached
+            _take_back(layout, parsed)
+        raise
+
+
+def _create(layout: Layout, name: Name, stored: dict[str, Any]) -> bool:
+    return layout.create(name, lambda path: Store.create(path, str(name), DURABLE_TREES, stored))
+
+
+def _take_back(layout: Layout, name: Name) -> None:
+    with suppress(OSError, Error), layout.opened(name, alone=True) as store:
+        if store.steps.head() == 0:  # nobody else has used it meanwhile
+            store.close()
+            layout.discard(layout.folder(name))
 
 
 _open_here: "weakref.WeakSet[Workspace]" = weakref.WeakSet()

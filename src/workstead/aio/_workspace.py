@@ -8,8 +8,9 @@ from workstead._runtime.run import Run as BlockingRun
 from workstead._tools import ToolResult
 from workstead._tools import Tools as BlockingTools
 from workstead._workspace import workspace as blocking
-from workstead.aio._bridge import Closing, P, Wrapper, immediate, in_own_thread, opening
+from workstead.aio._bridge import Closing, Opening, P, Wrapper, awaitable, immediate, in_own_thread, opening
 from workstead.aio._files import Files
+from workstead.aio._history import History
 from workstead.aio._runtime import Runtime
 
 
@@ -63,9 +64,14 @@ class Workspace(Closing[blocking.Workspace]):
         self.name = workspace.name
         self.fs = Files(workspace.fs)
         self.runtime = Runtime(workspace.runtime)
+        self.history = History(workspace.history)
         self.tools = Tools(workspace.tools)
 
     run = _killed_if_cancelled(blocking.Workspace.run)
+    save_template = awaitable(blocking.Workspace.save_template)
+
+    def fork(self, name: str) -> "Opening[Workspace]":
+        return opening(self._blocking.fork, Workspace)(name)
 
     async def __aenter__(self) -> Self:
         return self

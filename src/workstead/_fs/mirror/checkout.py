@@ -32,7 +32,6 @@ class Checkout:
 
     def run(self) -> None:
         index, paths = self._index, sorted(self._targets, key=lambda path: path.rpartition(b"/")[::2])
-        index.behind.update(paths)
         # Judged before anything is touched, since unlinking one name moves the stamp of its hard links.
         in_place = [path for path in paths if self._has_parent(path)]
         disturbed = set(in_place).difference(self._each(in_place, self._is_undisturbed, writing=False))

@@ -8,23 +8,40 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
 
 from workstead._errors import InvalidArgumentError, file_error
 from workstead._fs import operations
+from workstead._fs.mounts.source import Source
 from workstead._fs.paths import PATH_MAX, AnyPath, to_bytes
 from workstead._fs.transfer.entries import Entry, Progress, archive_kind, escaping, reported
 from workstead._fs.transfer.folder_reader import read_file, read_folder
 from workstead._fs.transfer.folder_writer import temporary_name
 from workstead._fs.transfer.guard import HomeGuard
+from workstead._fs.transfer.remote import downloaded, read_source
 from workstead._fs.view import DIRECTORY_MODE, LINK_MODE, View
 from workstead._fs.volume import Spot
 from workstead._store import alike
 
 
-def import_from(view: View, source: str | os.PathLike[str], path: AnyPath, progress: Progress | None) -> None:
-    entries, target = _open_source(view, source, to_bytes(path))
+def import_from(
+    view: View, source: str | os.PathLike[str], path: AnyPath, progress: Progress | None, options: Mapping[str, Any]
+) -> None:
+    if not (isinstance(source, str) and "://" in source):
+        _import(view, *_open_source(view, source, to_bytes(path)), progress)
+    elif source.startswith("file://"):
+        import_from(view, Path(source.removeprefix("file://")), path, progress, options)
+    elif (remote := Source(source, options)).is_file():
+        with downloaded(remote) as copy:
+            import_from(view, Path(copy), path, progress, options)
+    else:
+        _import(view, read_source(remote), to_bytes(path), progress)
+
+
+def _import(view: View, entries: Generator[Entry, None, None], target: bytes, progress: Progress | None) -> None:
     nearest = _nearest_directory(view, target)
     holding = view.create(view.child(nearest, temporary_name())._replace(given=target), DIRECTORY_MODE)
     try:

@@ -53,9 +53,11 @@ class Container:
         )
 
     def start(self, context: Context) -> Session:
-        from workstead.backends._container.session import ContainerSession
+        from workstead.backends._container.lifetime import Settings
+        from workstead.backends._container.session import Containers, ContainerSession
 
-        return ContainerSession(context._mirror, self.read_only, self.toolchains, self.sleep_after)
+        settings = Settings(self.id, self.read_only, tuple(self.toolchains), self.sleep_after)
+        return ContainerSession(context._service(Containers), settings)
 
     @cached_property
     def _own_programs(self) -> Collection[str]:

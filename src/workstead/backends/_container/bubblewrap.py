@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -26,15 +26,16 @@ class Walls(NamedTuple):
     home: Path
     read_only: bool
     toolchains: Sequence[str]
+    mounts: Mapping[bytes, Path]
 
 
-def launch(walls: Walls, control: int, info: int) -> "subprocess.Popen[bytes]":
+def launch(walls: Walls, control: int, info: int, lock: int) -> "subprocess.Popen[bytes]":
     """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process."""
     if problem := missing_bubblewrap():
         raise UnavailableError(problem)
     system = host_system(walls.home)
     files = system.files | {f"{OWN}/supervisor.py": Path(__file__).with_name("supervisor.py").read_bytes()}
-    passed = [control, info]
+    passed = [control, info, lock]
     with ExitStack() as closing:
 
         def as_descriptor(data: bytes) -> str:
@@ -48,7 +49,7 @@ def launch(walls: Walls, control: int, info: int) -> "subprocess.Popen[bytes]":
         options += _mounts(walls)
         # Options go by descriptor, to keep the host's paths out of the process list.
         arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
-        supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control)]
+        supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control), str(lock)]
         return subprocess.Popen(
             [*_guard_devices(), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
             stdin=subprocess.DEVNULL,
@@ -74,6 +75,7 @@ def _mounts(walls: Walls) -> list[str]:
     options = ["--proc", "/proc", "--dev", "/dev", "--bind", str(walls.scratch), "/tmp"]
     options += [bind, str(walls.directory / "workspace"), "/workspace"]
     options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
+    options += _mount_points(walls, bind)
     for number, folder in enumerate(walls.toolchains, 1):
         if not os.path.isdir(folder):
             raise UnavailableError(f"The container's toolchain number {number} is not a folder on this machine.")
@@ -83,6 +85,22 @@ def _mounts(walls: Walls) -> list[str]:
     if os.geteuid() == 0:
         options += ["--remount-ro", "/proc"]  # root owns its files, and their modes are shared with the host
     return [*options, "--remount-ro", "/"]
+
+
+def _mount_points(walls: Walls, bind: str) -> list[str]:
+    """Each folder above a mount is bound onto itself, so that it cannot be renamed from under the mount."""
+    options, top = [], walls.directory.resolve()
+    points = {Path(os.fsdecode(point)): cache for point, cache in walls.mounts.items()}
+    above = {parent for point in points for parent in point.parents} - {
+        *Path("/home/agent/x").parents,
+        Path("/workspace"),
+    }
+    for path in sorted({*above, *points}):
+        on_host = top / path.relative_to("/")
+        if not on_host.is_dir() or on_host.resolve() != on_host:
+            raise UnavailableError(f"{path} is no longer a directory, and a mount needs it. Reopen the workspace.")
+        options += ["--ro-bind", str(points[path]), str(path)] if path in points else [bind, str(on_host), str(path)]
+    return options
 
 
 def _guard_devices() -> list[str]:

@@ -9,18 +9,28 @@ import sys
 import termios
 import threading
 from contextlib import ExitStack, suppress
+from typing import Protocol
 
 from workstead._host.timers import Timer
 from workstead._runtime.job import BackendDiedError, Job
 from workstead._runtime.result import Stream
 from workstead.backends._container.bubblewrap import memory_file
-from workstead.backends._container.sandbox import Sandbox
 
 _KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes
 _PIECE = 1 << 16
 
 
-def run_process(sandbox: Sandbox, job: Job, env: dict[str, str]) -> int:
+class Entrance(Protocol):
+    """A way into a running container."""
+
+    def submit(self, descriptors: list[int]) -> None: ...
+
+    def note_idle(self, after_runs: int) -> None: ...
+
+    def kill(self) -> None: ...
+
+
+def run_process(sandbox: Entrance, job: Job, env: dict[str, str]) -> int:
     """Returns when the command exits, even if a process that it left behind still holds its output."""
     with ExitStack() as ours:
         link, their_link = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -42,7 +52,7 @@ def run_process(sandbox: Sandbox, job: Job, env: dict[str, str]) -> int:
                 streams[_closed_by(ours, read_end)] = stream
                 write_ends.append(_closed_by(theirs, write_end))
                 os.set_blocking(read_end, False)
-            with suppress(ConnectionError):  # then the link reads as closed, below
+            with suppress(OSError):  # then the link reads as closed, below
                 sandbox.submit([their_link.fileno(), request, stdin, *write_ends, *streams])
 
         last_resort: list[Timer] = []

@@ -31,7 +31,9 @@ class Sandbox:
         self._keeper = threading.Thread(target=self._keep, name="workstead-container", daemon=True)
         self.alive = False
 
-    def start(self) -> None:
+    def start(self, ownership: int) -> None:
+        """The container holds the lock `ownership` too, so that if we die, nobody takes over while it still writes."""
+        self._ownership = ownership
         self.alive = True
         self._keeper.start()
         if not self._ready.wait(_START_SECONDS):
@@ -82,7 +84,7 @@ class Sandbox:
         info_read, info_write = os.pipe()
         with open(info_read, "rb") as info:
             with self._theirs, open(info_write, "wb"):
-                process = launch(self._walls, self._theirs.fileno(), info_write)
+                process = launch(self._walls, self._theirs.fileno(), info_write, self._ownership)
             # bubblewrap waits for process 1, and the kernel holds that back until all the others are gone.
             with process:
                 with suppress(OSError, ValueError):

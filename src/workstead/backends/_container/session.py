@@ -1,92 +1,74 @@
-"""A container's lifetime: it starts for a command, lives while any process does, and goes a moment later."""
+"""Get a job into a container: this process's own, or the owner's."""
 
 import os
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from contextlib import ExitStack
 
 from workstead._fs.mirror import Mirror
-from workstead._host.timers import Timer
 from workstead._runtime.job import Job
-from workstead.backends._container.bubblewrap import Walls
-from workstead.backends._container.process import run_process
-from workstead.backends._container.sandbox import Sandbox
+from workstead.backends._container.lifetime import Lifetime, Settings
+from workstead.backends._container.process import Entrance, run_process
+from workstead.backends._container.sharing import Guest, Reception
+
+_ELECTION_PAUSE = 0.01
+
+
+class Containers:
+    """All of a workspace's containers in this process, those started for guests included."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self.mirror = mirror
+        self._lock = threading.Lock()
+        self._lifetimes: dict[Settings, Lifetime] = {}
+        self._reception = Reception(mirror, self.lifetime_for)
+        mirror.on_ownership = self._reception.set_open
+
+    def lifetime_for(self, settings: Settings) -> Lifetime:
+        with self._lock:
+            return self._lifetimes.setdefault(settings, Lifetime(self.mirror, settings))
+
+    def close(self) -> None:
+        with ExitStack() as closing:
+            try:
+                self._reception.drain()
+            finally:
+                for lifetime in list(self._lifetimes.values()):
+                    closing.callback(lifetime.close)
 
 
 class ContainerSession:
-    def __init__(self, mirror: Mirror, read_only: bool, toolchains: Sequence[str], sleep_after: float) -> None:
-        self._mirror = mirror
-        self._walls = Walls(mirror.root, mirror.scratch, mirror.home, read_only, toolchains)
-        self._sleep_after = sleep_after
-        self._lock = threading.Lock()
-        self._sandbox: Sandbox | None = None
-        self._users = 0
-        self._last_active = 0.0
-        self._sleep: Timer | None = None
+    def __init__(self, containers: Containers, settings: Settings) -> None:
+        self._mirror = containers.mirror
+        self._settings = settings
+        self._lifetime = containers.lifetime_for(settings)
 
     def run(self, job: Job) -> int:
-        sandbox = self._enter(job)
-        if sandbox is None:
+        entrance = self._enter(job)
+        if entrance is None:
             return 128 + signal.SIGKILL
-        try:
-            job._use_directory(self._mirror, then=self._leave)
-        except BaseException:
-            self._leave()
-            raise
-        programs = [os.path.join(folder, "bin") for folder in self._walls.toolchains]
-        return run_process(sandbox, job, job.env | {"PATH": ":".join([*programs, job.env["PATH"]])})
+        programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
+        return run_process(entrance, job, job.env | {"PATH": ":".join([*programs, job.env["PATH"]])})
 
     def close(self) -> None:
-        with self._lock:
-            self._stop()
+        """Its container may have guests, so `Containers` closes it."""
 
-    def _enter(self, job: Job) -> Sandbox | None:
-        """None if the run was killed while another process had the directory."""
-        while not job._run._signals.killed:
-            with self._lock:
-                if self._sandbox and not (self._sandbox.alive and self._mirror.intact()):
-                    self._stop()
-                if self._sandbox or self._start():
-                    self._users += 1
-                    return self._sandbox
-            time.sleep(0.02)
+    def _enter(self, job: Job) -> Entrance | None:
+        """None if the run was killed first."""
+
+        def killed() -> bool:
+            return job._run._signals.killed
+
+        if not self._lifetime.is_up:
+            for mounted in self._mirror.ledger.mounts.values():
+                mounted.fetch_all(killed)
+        while not killed():
+            if sandbox := self._lifetime.enter(job._started):
+                job._collect, job._after_commit = self._mirror.end, self._lifetime.leave
+                return sandbox
+            if guest := Guest.knock(self._mirror, self._settings, job._started, killed):
+                job._collect, job._after_commit = guest.end, guest.close
+                return guest
+            time.sleep(_ELECTION_PAUSE)  # the owner is on its way in or out
         return None
-
-    def _leave(self) -> None:
-        with self._lock:
-            self._users -= 1
-        self._plan_sleep()
-
-    def _start(self) -> bool:
-        sandbox = Sandbox(self._walls, self._plan_sleep)
-        self._sandbox = sandbox
-        try:
-            if self._mirror.admit(sandbox):
-                sandbox.start()
-                return True
-        except BaseException:
-            self._stop()
-            raise
-        self._stop()
-        return False
-
-    def _stop(self) -> None:
-        sandbox, self._sandbox = self._sandbox, None
-        if sandbox is not None:
-            sandbox.stop()
-            self._mirror.dismiss(sandbox)
-        if self._sleep is not None:
-            self._sleep.cancel()
-
-    def _plan_sleep(self) -> None:
-        self._last_active = time.monotonic()
-        earlier, self._sleep = self._sleep, Timer(self._sleep_after, self._sleep_if_idle)
-        if earlier is not None:
-            earlier.cancel()
-
-    def _sleep_if_idle(self) -> None:
-        with self._lock:
-            rested = time.monotonic() - self._last_active >= self._sleep_after
-            if rested and self._sandbox and not self._users and not self._sandbox.has_processes():
-                self._stop()

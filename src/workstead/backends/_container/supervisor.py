@@ -196,6 +196,7 @@ def main() -> None:
     inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
     largest = _LARGEST_FILE if inherited == resource.RLIM_INFINITY else min(inherited, _LARGEST_FILE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
+    os.set_inheritable(int(sys.argv[2]), False)  # a lock that is only ours to hold
     Supervisor(int(sys.argv[1])).serve()
 
 

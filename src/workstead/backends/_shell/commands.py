@@ -4,11 +4,12 @@ import errno
 import io
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from workstead._errors import file_error
 from workstead._fs.files import Files
+from workstead._fs.ledger import OpenStep
 from workstead._fs.paths import AnyPath
 from workstead._fs.view import View
 
@@ -60,26 +61,24 @@ async def _awaited(answer: Awaitable[Answer]) -> Answer:
     return await answer
 
 
-class LentStep:
+class LentStep(OpenStep):
     """A `Door` into a run's step that can be shut, since a command may outlive a run that timed out."""
 
     def __init__(self, view: View) -> None:
-        self._view: View | None = view
+        super().__init__(view)
+        self._shut = False
         self._lock = threading.RLock()
 
     def shut(self) -> None:
         with self._lock:
-            self._view = None
+            self._shut = True
 
     def reading(self) -> View:
-        if (view := self._view) is None:
+        if self._shut:
             raise file_error(errno.ECANCELED, detail="the command's run has ended")
-        return view
+        return self._view
 
     @contextmanager
     def writing(self, op: str, target: AnyPath, chunks: object = None) -> Iterator[View]:
         with self._lock:
             yield self.reading()
-
-    def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[View]:
-        return self.writing(op, target)

@@ -30,6 +30,8 @@ def _content(view: View, spot: Spot) -> bytes:
 
 def _read_many(view: View, folder: bytes, names: list[bytes]) -> list[bytes | None]:
     directory = view.locate(folder)
+    if directory.volume is not view.stage:
+        return [None] * len(names)  # a mount fetches only what is really read
     contents: list[bytes | None] = []
     for name in names:
         try:

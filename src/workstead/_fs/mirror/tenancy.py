@@ -1,0 +1,52 @@
+"""Who is using the directory: which process owns it, its tenants, and their runs."""
+
+import threading
+from pathlib import Path
+from typing import Protocol
+
+from workstead._host.locks import FileLock
+from workstead._store import Delta, StepRecord
+
+
+class Tenant(Protocol):
+    """Something that has the directory mounted."""
+
+    def has_processes(self) -> bool: ...
+
+
+class Visit:
+    """A run in progress."""
+
+    def __init__(self, started: StepRecord) -> None:
+        self.started = started
+        self.shared_with: set[str] = set()
+        self.saved: list[list[Delta]] = []  # by its checkpoints
+        self.notices: list[str] = []
+
+
+class Tenancy:
+    def __init__(self, folder: Path) -> None:
+        self.ownership = FileLock(folder / "directory.lock")
+        self.tenants: list[Tenant] = []  # replaced and never changed, since it is read without a lock
+        self.visits: dict[str, Visit] = {}  # oldest first
+        self._busy_sign = FileLock(folder / "busy.lock")
+        self._sign_guard = threading.Lock()
+
+    @property
+    def has_processes(self) -> bool:
+        return any(tenant.has_processes() for tenant in self.tenants)
+
+    @property
+    def busy(self) -> bool:
+        """Whether any process could be writing to the directory now, whoever owns it."""
+        if self.ownership.held:
+            return bool(self.visits) or self.has_processes
+        return self._busy_sign.is_taken()
+
+    def publish(self) -> None:
+        """Let other processes see `busy`. Call this after anything that may have changed it."""
+        with self._sign_guard:
+            if not (self.visits or self.has_processes):
+                self._busy_sign.release()
+            elif not self._busy_sign.held:
+                self._busy_sign.acquire()

@@ -1,0 +1,35 @@
+"""A workspace's mounts."""
+
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+
+from workstead._fs.mounts.mount import Mount
+from workstead._fs.mounts.mounted import Mounted
+from workstead._fs.paths import is_within
+from workstead._store import Stage
+
+
+class Mounts(dict[bytes, Mounted]):
+    """By path. Each lies over an empty directory of the durable tree, so that its parent lists it."""
+
+    def __init__(self, mounts: Mapping[bytes, Mount], folder: Path) -> None:
+        self.caches = folder / "mounts"
+        super().__init__((path, Mounted(path, mount, self.caches)) for path, mount in mounts.items() if not mount.copy)
+
+    @property
+    def keys_in_use(self) -> list[str]:
+        return sorted(mounted.key for mounted in self.values())
+
+    def lie_within(self, path: bytes) -> bool:
+        return any(is_within(point, path) for point in self)
+
+    def make_points(self, stage: Stage) -> None:
+        """Put back the directories under the mounts, which a restore to an earlier time takes away."""
+        for point in self:
+            here = stage.root
+            for name in point.split(b"/")[1:]:
+                found = stage.lookup(here, name)
+                if found is not None and not found.is_dir:
+                    stage.unlink(here, name, found)
+                here = found if found and found.is_dir else stage.create(here, name, stat.S_IFDIR | 0o755)

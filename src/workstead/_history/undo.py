@@ -1,0 +1,62 @@
+"""Reverse one step on top of whatever has happened since."""
+
+import time
+
+from workstead._errors import ConflictError, NotFoundError
+from workstead._fs.ledger import name_some
+from workstead._fs.paths import to_text
+from workstead._store import Delta, Stage, StepRecord, Store, alike, combined, replay
+
+_PAGE = 100
+
+
+def latest_undoable(store: Store) -> str:
+    """The newest step that changed something and has not been undone, so that undoing again goes further back."""
+    undone: set[str] = set()
+    before = None
+    while records := store.steps.before(before, _PAGE, changed_only=True):
+        before = records[-1].revision
+        for record in records:
+            if record.id not in undone:
+                if record.op != "undo":
+                    return record.id
+                undone.add(to_text(record.target))
+    raise NotFoundError("No step in history is left to undo. To go further back, restore a snapshot.")
+
+
+def reverse(store: Store, records: list[StepRecord], stage: Stage) -> None:
+    """Stage the reverse of a step's records, or raise `ConflictError`."""
+    parts = [store.deltas_of([record]) for record in records]
+    deltas = [delta.reversed() for delta in combined(parts)]
+    conflicts = _overwritten_between(parts)
+    conflicts.update(path for path, now, then in deltas if not alike(now, then) and not alike(stage.find(path), now))
+    if any(later.revision > records[-1].revision for later in store.steps.before(None, 1, changed_only=True)):
+        deltas = [_freshly_dated(delta) for delta in deltas if not delta.is_directory_time]
+    if not conflicts:
+        conflicts.update(replay(stage, deltas))
+    if conflicts:
+        raise ConflictError(
+            f"Step {records[0].id} cannot be undone, because later steps changed {name_some(sorted(conflicts))}. "
+            "Undo those first, or restore a snapshot.",
+            tuple(map(to_text, sorted(conflicts))),
+        )
+
+
+def _overwritten_between(parts: list[list[Delta]]) -> set[bytes]:
+    """Paths that another step changed between two checkpoints of this one."""
+    last: dict[bytes, Delta] = {}
+    found = set()
+    for deltas in parts:
+        for delta in deltas:
+            if delta.path in last and not alike(last[delta.path].after, delta.before):
+                found.add(delta.path)
+            last[delta.path] = delta
+    return found
+
+
+def _freshly_dated(delta: Delta) -> Delta:
+    """A later step may have built something from this file, and `make` would trust that over an older source."""
+    path, now, then = delta
+    if now and then and now.content != then.content:
+        return Delta(path, now, then._replace(mtime_ns=time.time_ns()))
+    return delta

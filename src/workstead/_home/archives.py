@@ -1,0 +1,88 @@
+"""Archives: a workspace and its history as one gzipped database that needs nothing else."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from workstead._errors import FormatError, InvalidArgumentError
+from workstead._fs.mounts.mount import without_secrets
+from workstead._fs.mounts.source import Source
+from workstead._fs.paths import DURABLE_TREES
+from workstead._home.layout import Layout, already_exists
+from workstead._home.names import Name
+from workstead._host.directory import sync, write_atomically
+from workstead._store import Store
+from workstead._store.flatten import flatten
+from workstead._store.fsck import problems
+
+_GZIP = 31  # zlib's window bits for that framing
+_LEVEL = 3
+_PIECE = 1 << 20
+
+
+def archive(layout: Layout, name: Name, destination: str, options: Mapping[str, Any]) -> None:
+    with layout.opened(name) as store, layout.workbench() as bench:
+        flatten(store, bench / "flat.db")
+        pieces = _compressed(_read(bench / "flat.db"))
+        if (path := _local(destination)) is None:
+            _upload(Source(destination, options), pieces)
+        elif path.is_dir() or not path.parent.is_dir() or path.resolve().is_relative_to(layout.path):
+            raise InvalidArgumentError(f"{path} cannot be the archive. Name a file in a folder outside the home.")
+        else:
+            write_atomically(path, pieces)
+
+
+def unarchive(layout: Layout, name: Name, source: str, options: Mapping[str, Any]) -> None:
+    def write_database(path: Path) -> None:
+        local = _local(source)
+        pieces = Source(source, options).read() if local is None else _read(local)
+        write_atomically(path, _decompressed(pieces, without_secrets(source)))
+        with closing(Store(path, f"the archive {without_secrets(source)}", path.parent)) as store:
+            if problem := next(problems(store, DURABLE_TREES), None):
+                raise FormatError(f"The archive {without_secrets(source)} is damaged, and was not opened. {problem}")
+        sync(path)
+
+    if layout.folder(name).exists() or not layout.create(name, write_database):
+        raise already_exists(name)
+
+
+def _local(location: str) -> Path | None:
+    if "://" in location and not location.startswith("file://"):
+        return None
+    return Path(os.path.abspath(location.removeprefix("file://")))
+
+
+def _upload(target: Source, pieces: Iterable[bytes]) -> None:
+    # In a transaction, a failure half way leaves no object that could pass for the archive.
+    with target.reaching(), target.fs.transaction, target.fs.open(target.root, "wb") as file:
+        for piece in pieces:
+            file.write(piece)
+
+
+def _read(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while piece := file.read(_PIECE):
+            yield piece
+
+
+def _compressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(_LEVEL, wbits=_GZIP)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
+
+
+def _decompressed(pieces: Iterable[bytes], called: str) -> Iterator[bytes]:
+    decompressor = zlib.decompressobj(_GZIP)
+    try:
+        for piece in pieces:
+            while piece and not decompressor.eof:
+                yield decompressor.decompress(piece, _PIECE)
+                piece = decompressor.unconsumed_tail
+        yield decompressor.flush()
+    except zlib.error as error:
+        raise FormatError(f"{called} is damaged, or is not a Workstead archive ({error}).") from None
+    if not decompressor.eof:
+        raise FormatError(f"{called} ends early. Copy it again.")

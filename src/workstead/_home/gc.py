@@ -1,0 +1,141 @@
+"""Give space back: old history, expired workspaces, idle directories, and layers that nothing names."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workstead._errors import BusyError, Error, NotFoundError
+from workstead._fs.mirror.mirror import DIRECTORY, INDEX
+from workstead._fs.mirror.tenancy import Tenancy
+from workstead._home.layout import Layout
+from workstead._home.names import Name
+from workstead._home.templates import Templates
+from workstead._host.directory import remove_tree
+from workstead._store import Store, retention
+
+
+@dataclass
+class GcReport:
+    """What `Home.gc` did."""
+
+    steps_forgotten: int = 0
+    bytes_freed: int = 0
+    workspaces_deleted: list[str] = field(default_factory=list)  # their `ttl` had passed
+    directories_dropped: list[str] = field(default_factory=list)
+    layers_deleted: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)  # by workspace, why it was left as it was
+
+
+class Collector:
+    def __init__(self, layout: Layout, keep_steps: int, keep_seconds: float, directory_bytes: int) -> None:
+        self._layout = layout
+        self._retention = (keep_steps, keep_seconds)
+        self._directory_bytes = directory_bytes
+        self._report = GcReport()
+        self._named_layers: set[str] = set()
+
+    def run(self) -> GcReport:
+        if self._layout.path.exists():
+            self._layout.clear_workbenches()
+            for name in self._layout.names():
+                try:
+                    self._workspace(name)
+                except NotFoundError:
+                    continue
+                except (OSError, Error) as error:
+                    self._report.skipped[str(name)] = str(error)
+            self._directories()
+            self._layers()
+        return self._report
+
+    def _workspace(self, name: Name) -> None:
+        layout, folder = self._layout, self._layout.folder(name)
+        with layout.opened(name) as store:
+            expired = self._is_expired(name, store)
+        # Holding it alone keeps others waiting, so that is only for what an open workspace could not bear.
+        keep_steps, keep_seconds = self._retention
+        if expired or keep_steps < retention.KEEP_STEPS or keep_seconds < retention.KEEP_SECONDS:
+            with suppress(BusyError), layout.opened(name, alone=True) as store:
+                if not self._is_expired(name, store):
+                    self._prune(name, store, keep_steps, keep_seconds)
+                    return
+                store.close()
+                self._report.bytes_freed += _size(folder)
+                layout.discard(folder)
+                self._report.workspaces_deleted.append(str(name))
+                return
+            if not expired:
+                self._report.skipped[str(name)] = "It is open, so it keeps the usual history."
+        with layout.opened(name) as store:
+            self._prune(name, store, max(keep_steps, retention.KEEP_STEPS), max(keep_seconds, retention.KEEP_SECONDS))
+
+    def _is_expired(self, name: Name, store: Store) -> bool:
+        if (ttl := store.setting("ttl")) is None:
+            return False
+        last_use = max([self._layout.last_opened(name), *(step.at for step in store.steps.before(None, 1))])
+        return bool(time.time() - last_use > ttl)
+
+    def _prune(self, name: Name, store: Store, keep_steps: int, keep_seconds: float) -> None:
+        self._named_layers.update(store.layer_digests)
+        files = [store.database.path, store.database.path.with_name(f"{store.database.path.name}-wal")]
+        before = sum(map(_size, files))
+        forgotten = retention.prune(store, keep_steps, keep_seconds)
+        if forgotten is None:
+            self._report.skipped[str(name)] = "A file is being streamed in or out of it."
+        self._report.steps_forgotten += forgotten or 0
+        self._report.bytes_freed += max(0, before - sum(map(_size, files)))
+
+    def _directories(self) -> None:
+        """Keep the most recently used that fit the budget."""
+        found = []
+        for name in self._layout.names():
+            with suppress(FileNotFoundError):
+                folder = self._layout.folder(name)
+                used = max(path.stat().st_mtime for path in (folder / DIRECTORY, *folder.glob(INDEX)))
+                found.append((used, name, _size(folder / DIRECTORY)))
+        total = sum(size for _, _, size in found)
+        for _, name, size in sorted(found):
+            folder = self._layout.folder(name)
+            with suppress(FileNotFoundError), Tenancy(folder).ownership as ownership:
+                if total > self._directory_bytes and ownership.acquire(wait=False):
+                    (folder / INDEX).unlink(missing_ok=True)
+                    self._layout.discard(folder / DIRECTORY)
+                    total -= size
+                    self._report.bytes_freed += size
+                    self._report.directories_dropped.append(str(name))
+
+    def _layers(self) -> None:
+        layout, templates = self._layout, Templates(self._layout)
+        try:
+            if not self._unnamed(templates):
+                return
+            with templates.hold_layers(alone=True):
+                # Again, now that no fork can begin: there may be workspaces that the first pass did not see.
+                for name in layout.names():
+                    with suppress(NotFoundError), layout.opened(name) as store:
+                        self._named_layers.update(store.layer_digests)
+                for path in self._unnamed(templates):
+                    self._report.bytes_freed += _size(path)
+                    self._report.layers_deleted += 1
+                    remove_tree(path)
+        except (OSError, Error) as error:
+            self._report.skipped["layers"] = f"None was deleted, since what cannot be read may need them. {error}"
+
+    def _unnamed(self, templates: Templates) -> list[Path]:
+        for name in templates.names():
+            with suppress(NotFoundError):
+                self._named_layers.update(templates.load(name)["layers"])
+        return [path for path in self._layout.layers.glob("*.db") if path.stem not in self._named_layers]
+
+
+def _size(path: Path) -> int:
+    """The disk that a file or a tree takes, as far as it can be read."""
+    total, waiting = 0, [os.fspath(path)]
+    while waiting:
+        with suppress(OSError):
+            total += os.lstat(here := waiting.pop()).st_blocks * 512
+            if not os.path.islink(here):
+                waiting += [os.path.join(here, name) for name in os.listdir(here)]
+    return total

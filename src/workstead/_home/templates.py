@@ -1,0 +1,90 @@
+"""Templates, and the layers that they and forks share.
+
+A layer is published, durably, before anything names it, so a crash may leak space but never data. Whoever is about
+to name a layer holds the layers' lock shared; gc holds it alone while it deletes those that nothing names.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from workstead._errors import FormatError, InvalidArgumentError, NotFoundError
+from workstead._home.layout import Layout, make_private
+from workstead._home.names import Name
+from workstead._host.directory import sync, write_atomically
+from workstead._host.locks import FileLock
+from workstead._store import Store
+from workstead._store.freeze import freeze
+from workstead._store.layers import digest_of, layer_path
+from workstead._store.schema import FORMAT_VERSION
+
+Settings = dict[str, Any]
+
+# A fork starts with its origin's files and these. Not `ttl`, since nothing is deleted unasked.
+_INHERITED = ("backends", "mounts")
+
+
+class Templates:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._folder = layout.path / "templates"
+
+    def hold_layers(self, *, alone: bool = False) -> FileLock:
+        make_private(self._layout.layers)
+        lock = FileLock(self._layout.layers / "in-use.lock")
+        lock.acquire(shared=not alone)
+        return lock
+
+    def frozen(self, store: Store) -> Settings:
+        """The settings of a workspace that starts as `store` is now. Call this while holding the layers."""
+        with self._layout.workbench() as bench:
+            layers = freeze(store, self._layout.layers, bench / "layer.db", self._publish)
+        return {"layers": layers} | {key: value for key in _INHERITED if (value := store.setting(key)) is not None}
+
+    def save(self, name: Name, settings: Settings) -> None:
+        make_private(self._path(name).parent)
+        write_atomically(self._path(name), [json.dumps({"format": FORMAT_VERSION, "settings": settings}).encode()])
+
+    def load(self, name: Name) -> Settings:
+        try:
+            saved = json.loads(self._path(name).read_bytes())
+            version, settings, layers = saved["format"], dict(saved["settings"]), saved["settings"]["layers"]
+        except FileNotFoundError:
+            raise self._missing(name) from None
+        except (ValueError, KeyError, TypeError):
+            raise FormatError(f"The template {name} is damaged. Save it again.") from None
+        if version > FORMAT_VERSION:
+            raise FormatError(f"The template {name} has format version {version}. Upgrade Workstead to use it.")
+        if not all(layer_path(self._layout.layers, digest).exists() for digest in layers):
+            raise FormatError(f"The template {name} has lost one of its layers. Save it again.")
+        return settings
+
+    def names(self) -> list[Name]:
+        return sorted(Name(path.parent.name, path.stem) for path in self._folder.glob("*/*.json"))
+
+    def delete(self, name: Name) -> None:
+        try:
+            self._path(name).unlink()
+        except FileNotFoundError:
+            raise self._missing(name) from None
+        sync(self._path(name).parent)
+
+    def _publish(self, draft: Path) -> str:
+        digest = digest_of(draft)
+        draft.chmod(0o400)
+        draft.rename(layer_path(self._layout.layers, digest))
+        sync(self._layout.layers)
+        return digest
+
+    def _path(self, name: Name) -> Path:
+        return self._folder / name.project / f"{name.name}.json"
+
+    def _missing(self, name: Name) -> NotFoundError:
+        return NotFoundError(f"The project {name.project} has no template {name.name}. Make one with save_template().")
+
+
+def template_in(project: str, text: str) -> Name:
+    name = Name.parse(text, project)
+    if name.project != project:
+        raise InvalidArgumentError(f"Templates belong to a project, and {name} is not in {project}. Save one there.")
+    return name

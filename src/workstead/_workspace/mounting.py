@@ -1,0 +1,50 @@
+"""Set a workspace's mounts up when it is opened. They are stored, less their credentials."""
+
+from collections.abc import Mapping
+
+from workstead._errors import InvalidArgumentError
+from workstead._fs.files import Files
+from workstead._fs.ledger import Ledger
+from workstead._fs.mirror.tenancy import Tenancy
+from workstead._fs.mounts import Mount, Mounts
+from workstead._fs.paths import to_bytes, to_text
+from workstead._host.directory import remove_tree
+from workstead._store import Stage
+
+
+def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, Mount]:
+    """`given` replaces the stored mounts, and None keeps them. Nothing is stored until every source has answered."""
+    stored = ledger.store.setting("mounts") or {}
+    mounts = {to_bytes(path): Mount(**mount) for path, mount in stored.items()} if given is None else dict(given)
+    described = {to_text(path): mount._stored() for path, mount in mounts.items()}
+    new = [path for path in mounts if stored.get(to_text(path)) != described[to_text(path)]]
+    table = Mounts(mounts, ledger.folder)
+    for path in new:
+        if not mounts[path].copy:
+            _require_room(ledger.store.stage(), path)
+            table[path].list_source()
+    for path in sorted(new):
+        if mounts[path].copy:
+            Files(ledger).import_from(mounts[path].url, path, options=mounts[path].options)
+    if any(not (node := ledger.store.tree().find(point)) or not node.is_dir for point in table):
+        with ledger.writing("mount", b", ".join(table)[:1000]) as view:
+            table.make_points(view.stage)
+    if described != stored:
+        ledger.store.set_setting("mounts", described)
+        if not Tenancy(ledger.folder).ownership.is_taken():  # else a container may still show them
+            for cache in table.caches.glob("*"):
+                if cache.name not in table.keys_in_use:
+                    remove_tree(cache)
+    ledger.mounts = table
+    return mounts
+
+
+def _require_room(stage: Stage, point: bytes) -> None:
+    here = stage.root
+    for name in point.split(b"/")[1:]:
+        if (found := stage.lookup(here, name)) is None:
+            return
+        if not (here := found).is_dir:
+            break
+    if not here.is_dir or stage.children(here):
+        raise InvalidArgumentError(f"A mount at {to_text(point)} would hide files. Choose a new or empty folder.")
