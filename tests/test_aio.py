@@ -67,3 +67,17 @@ def test_cancelling_kills_the_command(through):
             assert task.cancelled()
 
     asyncio.run(job())
+
+
+def test_on_output_may_be_a_coroutine():
+    seen = []
+
+    async def note(event):
+        seen.append(event.data)
+
+    async def job():
+        async with aio.open("callback") as ws:
+            await ws.run("echo hi", on_output=note)
+
+    asyncio.run(job())
+    assert seen == [b"hi\n"]

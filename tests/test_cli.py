@@ -3,6 +3,7 @@ import os
 import pty
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,58 @@ def test_every_command_and_flag_is_in_the_manual(name):
     lines = "".join(line for line in manual.splitlines() if f"`workstead {name}" in line)
     assert lines
     assert all(flags[0] in lines for flags, _ in COMMANDS[name].arguments if flags[0].startswith("-"))
+
+
+def test_exec_copes_with_pipes_that_do_not_block():
+    (their_input, feed), (drain, their_output) = os.pipe(), os.pipe()
+    os.set_blocking(their_input, False), os.set_blocking(their_output, False)
+    with subprocess.Popen([PROGRAM, "exec", "demo", "seq 300000; cat"], stdin=their_input, stdout=their_output):
+        os.close(their_input), os.close(their_output)
+        time.sleep(1)
+        os.write(feed, b"late"), os.close(feed)
+        with open(drain, "rb") as output:
+            assert output.read().split() == [*(b"%d" % n for n in range(1, 300001)), b"late"]
+
+
+def test_a_failed_command_leaves_no_new_workspace():
+    assert cli("import", "typo", "/nowhere/at/all").returncode == 1
+    assert b"in quotes" in cli("exec", "typo", "ls", "-la").stderr
+    assert workstead.Home().list() == []
+
+
+def test_history_from_the_command_line(tmp_path):
+    cli("exec", "demo", "echo one > f")
+    first = cli("snapshot", "demo", "first").stdout.decode().strip()
+    cli("exec", "demo", "echo two > f; python -V\n\x1b[2J")
+    assert b"-one\n+two\n" in cli("diff", "demo").stdout == cli("diff", "demo", "first").stdout
+    log = cli("log", "demo", "--changes").stdout.decode().splitlines()
+    assert "echo two > f; python -V ...  [container, exit 127]" in log[0] and log[1].split() == ["~", "/workspace/f"]
+    undone = cli("undo", "demo").stdout.decode().strip()
+    assert cli("cat", "demo", "f").stdout == b"one\n"
+    assert b"-two\n+one\n" in cli("diff", "demo", "--step", undone).stdout
+    steps = json.loads(cli("log", "demo", "--json").stdout)
+    assert [step["op"] for step in steps] == ["undo", "run", "run"]
+    assert cli("restore", "demo", steps[1]["id"]).returncode == 0
+    assert cli("cat", "demo", "f").stdout == b"two\n"
+    assert cli("snapshot", "demo", "--list").stdout.decode().split()[::3] == [first, "first"]
+    assert cli("snapshot", "demo", "first", "--delete").returncode == 0
+    assert b"no snapshot" in cli("restore", "demo", "first").stderr
+
+
+def test_copies_from_the_command_line(tmp_path):
+    cli("exec", "demo", "echo one > f")
+    for arguments in (
+        ["fork", "demo", "forked"],
+        ["template", "demo", "base"],
+        ["fork", "--template", "base", "started"],
+        ["archive", "started", tmp_path / "a.gz"],
+        ["unarchive", "back", tmp_path / "a.gz"],
+        ["delete", "demo"],
+    ):
+        assert cli(*arguments).returncode == 0
+    assert cli("template", "--list").stdout == b"default/base\n"
+    assert cli("template", "--delete", "base").returncode == 0
+    assert json.loads(cli("gc", "--json").stdout)["skipped"] == {}
+    for name in ("forked", "started", "back"):
+        assert (cli("cat", name, "f").stdout, cli("fsck", name).returncode) == (b"one\n", 0)
+    assert b"exists already" in cli("fork", "forked", "back").stderr

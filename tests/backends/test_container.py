@@ -208,7 +208,7 @@ def test_a_background_process_keeps_it_and_has_its_writes_saved(ws):
 
 def test_killing_a_run_ends_what_it_started_and_nothing_else(ws):
     succeed(ws, "sleep 1001 &")
-    doomed = ws.runtime.exec("sleep 1002 & setsid sleep 1002 & sleep 0.2; echo up; wait", backend="container")
+    doomed = ws.runtime.exec("sleep 1002 & (setsid sleep 1002 &); sleep 0.2; echo up; wait", backend="container")
     next(iter(doomed))
     doomed.kill()
     eventually(lambda: not any("1002" in line for line in descendants().values()))

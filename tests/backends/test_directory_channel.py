@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import folder_of, real_tree, stored_tree
+from helpers import eventually, folder_of, real_tree, stored_tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -197,3 +197,60 @@ def test_both_sides_agree_after_any_changes(rounds):
             expected = stored_tree(ws)
             assert ws.run("true").changes == []
             assert real_tree(directory) == stored_tree(ws) == expected
+
+
+def test_files_and_background_processes_see_each_other(ws):
+    ws.run("(echo ready > log; until [ -e stop ]; do sleep 0.01; done; echo stopped >> log; sleep 100) &")
+    eventually(lambda: ws.fs.exists("log") and ws.fs.read_text("log") == "ready\n")
+    ws.fs.write_text("stop", "")
+    eventually(lambda: ws.fs.read_text("log") == "ready\nstopped\n")
+
+
+def test_a_background_write_never_replaces_a_later_edit(ws, home):
+    ws.run("(sleep 0.1; echo older > f; touch done; sleep 100) &")
+    eventually((folder_of(home) / "directory/workspace/done").exists)
+    ws.fs.write_text("f", "newer")
+    assert ws.run("cat f").stdout == ws.fs.read_text("f") == "newer"
+
+
+def test_a_new_mode_and_new_content_made_at_once_both_stand(ws):
+    ws.fs.write_text("script", "old")
+    run = ws.runtime.exec("chmod +x script; echo changed; read", stdin=workstead.PIPE)
+    next(iter(run))
+    ws.fs.write_text("script", "new")
+    run.close_stdin()
+    assert run.result().notices == []
+    assert ws.run("test -x script && cat script").stdout == ws.fs.read_text("script") == "new"
+
+
+def test_writes_through_a_long_lived_mapping_are_seen(ws):
+    ws.fs.write_text("data", "AAAA")
+    ws.fs.write_text(
+        "mapper.py",
+        """
+import mmap, os, time
+memory = mmap.mmap(os.open("data", os.O_RDWR), 4)
+for text in (b"BBBB", b"CCCC"):
+    memory[:] = text
+    open("/tmp/" + text.decode(), "w").close()
+    while not os.path.exists("/tmp/go"):
+        time.sleep(0.01)
+""",
+    )
+    ws.run("python mapper.py & until [ -e /tmp/BBBB ]; do sleep 0.01; done")
+    assert ws.fs.read_text("data") == "BBBB"
+    ws.run("touch /tmp/go; until [ -e /tmp/CCCC ]; do sleep 0.01; done")
+    assert ws.fs.read_text("data") == "CCCC"
+
+
+def test_a_fifo_is_reported_once_and_gives_way(ws):
+    assert ws.run("mkdir d; mkfifo p d/q").notices
+    assert ws.run("true").notices == []
+    ws.fs.write_text("p", "real")
+    ws.fs.remove("d")
+    assert ws.run("test -f p && cat p; ls").stdout == "realp\n"
+
+
+def test_locking_its_own_trees_does_not_last(ws):
+    ws.run("chmod 0 /tmp /workspace /home/agent")
+    assert ws.run("touch /tmp/a /workspace/a /home/agent/a").exit_code == 0

@@ -75,7 +75,9 @@ def test_with_no_container_auto_uses_the_shell_and_says_when_it_may_differ():
         assert "may differ" in ws.run("echo $((6 * 7)) | factor").notices[0]
 
 
-@pytest.mark.parametrize("backends", [[Shell(), Shell()], [Shell(id="auto")], [Shell(id="a b")], [Shell], ["shell"]])
+@pytest.mark.parametrize(
+    "backends", [[Shell(), Shell()], [Shell(id="auto")], [Shell(id="a b")], [Shell], ["shell"], Shell()]
+)
 def test_bad_backends_are_refused_before_anything_is_made(backends):
     with pytest.raises(workstead.InvalidArgumentError):
         workstead.open("bad", backends=backends)
@@ -95,6 +97,8 @@ def test_bad_backends_are_refused_before_anything_is_made(backends):
         {"env": {"A": "x" * 200_000}},
         {"stdin": 0},
         {"args": object()},
+        {"env": ["A"]},
+        {"on_output": "print"},
     ],
     ids=lambda options: next(iter(options)),
 )
@@ -213,3 +217,30 @@ def test_closing_leaves_no_descriptor_or_process():
         use()
     eventually(lambda: len(os.listdir("/proc/self/fd")) <= before)
     assert not container_processes()
+
+
+@pytest.mark.parametrize("backend", ["shell", "container"])
+def test_input_that_fails_is_never_taken_for_its_end(ws, backend):
+    file = io.BytesIO(b"x")
+    file.close()
+    run = ws.runtime.exec("wc -c", stdin=file, backend=backend)
+    with pytest.raises(ValueError, match="closed file"):
+        run.result()
+    assert ws.history.steps()[-1].status == "cancelled"
+
+
+@pytest.mark.parametrize("backend", ["shell", "container"])
+def test_a_callback_that_raises_stops_the_run_and_keeps_its_writes(ws, backend):
+    with pytest.raises(workstead.BusyError, match="on_output"):
+        ws.run("echo kept > f; echo up; sleep 100", backend=backend, on_output=lambda _: ws.close())
+    assert ws.fs.read_text("f") == "kept\n"
+
+
+def test_a_stream_opened_in_a_run_outlives_the_files_replacement():
+    def swap(call):
+        with call.fs.open("f") as old:
+            call.fs.write_text("f", "new")
+            return old.read()
+
+    with workstead.open("swap", backends=[Shell(commands={"swap": swap})]) as ws:
+        assert ws.run("echo old > f; swap").stdout == "old\n"

@@ -15,7 +15,14 @@ _MODULES = (execute, files, history, workspaces, doctor)  # importing one regist
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    options = _parser(argv).parse_args(argv)
+    if sys.stdout is None:  # started with it closed
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
+    parser = _parser(argv)
+    options, extra = parser.parse_known_args(argv)
+    if extra:
+        hint = ". Put the whole command in quotes" if "exec" in argv[:3] else ""
+        parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     try:
         exit_code: int = options.command.function(options) or 0
         sys.stdout.flush()

@@ -9,8 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from workstead._errors import Error
 from workstead._fs.files import Progress
-from workstead._workspace.workspace import Workspace, open
+from workstead._home.layout import Layout
+from workstead._home.names import Name
+from workstead._workspace.workspace import Workspace, open, take_back_if_unused
 
 Argument = tuple[tuple[str, ...], dict[str, Any]]
 Function = Callable[[Namespace], int | None]
@@ -42,9 +45,18 @@ def command(name: str, summary: str, *arguments: Argument, failure_code: int = 1
     return register
 
 
-def workspace(options: Namespace, *, create: bool = False) -> Workspace:
-    """Only commands that put something in a workspace create it, so that a typing slip elsewhere is an error."""
-    return open(options.name, home=options.home, create=create)
+@contextmanager
+def workspace(options: Namespace, *, create: bool = False) -> Iterator[Workspace]:
+    """Only a command that puts something in a workspace creates it, so that a typing slip leaves nothing behind."""
+    layout, name = Layout(options.home), Name.parse(options.name)
+    is_new = create and not layout.folder(name).exists()
+    try:
+        with open(options.name, home=options.home, create=create) as ws:
+            yield ws
+    except (OSError, Error):
+        if is_new:
+            take_back_if_unused(layout, name)
+        raise
 
 
 def say(text: str) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import select
 import signal
 import stat
 import sys
@@ -23,6 +24,7 @@ from workstead._runtime.run import Run
     argument("--timeout", metavar="S", type=float, default=600, help="seconds; 0 for no limit (default: 600)"),
     argument("--cwd", metavar="PATH", help="default: /workspace"),
     argument("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable; may be repeated"),
+    argument("-n", "--no-stdin", action="store_true", help="leave standard input alone, as in a `while read` loop"),
     JSON,
     failure_code=125,
 )
@@ -36,7 +38,7 @@ def execute(options: Namespace) -> int:
             backend=options.backend,
             cwd=options.cwd,
             env=dict(pair.split("=", 1) for pair in options.env),
-            stdin=_piped_input(),
+            stdin=None if options.no_stdin else _piped_input(),
             timeout=options.timeout or None,
             on_output=None if options.json else relay.write,
         )
@@ -52,6 +54,8 @@ def execute(options: Namespace) -> int:
                     say(notice)
             if result.status == "timed_out":
                 say(f"Timed out after {options.timeout:g} seconds. Allow more with --timeout.")
+        if ws.runtime._mirror.tenancy.has_processes and not result.notices and result.status == "completed":
+            say("The processes that this command left running end with it.")
         sys.stdout.flush()
     return 141 if relay.broken else result.exit_code
 
@@ -65,9 +69,13 @@ class _Relay:
         self._interrupted = False
 
     def write(self, event: OutputEvent) -> None:
+        fd, data = 1 if event.stream == "stdout" else 2, memoryview(event.data)
         try:
-            with open(1 if event.stream == "stdout" else 2, "wb", closefd=False) as stream:
-                stream.write(event.data)
+            while data:
+                try:
+                    data = data[os.write(fd, data) :]
+                except BlockingIOError:
+                    select.select([], [fd], [])
         except BrokenPipeError:
             self.broken = True
             if self.run:

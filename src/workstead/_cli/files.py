@@ -1,5 +1,6 @@
 """Commands that move files in and out, and look at them."""
 
+import os
 import posixpath
 import shutil
 import stat
@@ -79,9 +80,11 @@ def put(options: Namespace) -> None:
     with (
         nullcontext(sys.stdin.buffer) if options.source == "-" else open(options.source, "rb") as source,
         workspace(options, create=True) as ws,
-        ws.fs.open(options.path, "wb") as file,
     ):
-        shutil.copyfileobj(source, file)
+        with ws.fs.open(options.path, "wb") as file:
+            shutil.copyfileobj(source, file)
+        if options.source != "-" and (executable := os.fstat(source.fileno()).st_mode & 0o111):
+            ws.fs.chmod(options.path, ws.fs.stat(options.path).mode | executable)
 
 
 def _long_line(name: str, entry: Stat, target: str | None) -> str:

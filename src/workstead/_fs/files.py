@@ -156,6 +156,8 @@ class Files:
 
         from workstead._fs import search
 
+        if limit is not None and limit < 0:
+            raise InvalidArgumentError(f"limit is a number of matches, or None for all, not {limit}.")
         view = self._door.reading()
         matches = search.grep(view, pattern, path, include=include, ignore_case=ignore_case, literal=literal)
         return list(islice(matches, limit))

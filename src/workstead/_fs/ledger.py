@@ -38,8 +38,12 @@ class Ledger:
         self.scratch = Scratch(folder)
         self.mounts = Mounts({}, folder)
         self.actor = actor
+        # The mirror sets these, to keep live processes and everyone else in sight of one another.
+        self.before_access: Callable[[], None] = lambda: None
+        self.after_change: Callable[[], None] = lambda: None
 
     def reading(self) -> View:
+        self.before_access()
         return View(self.store.stage(), self.scratch, self.mounts)
 
     def for_run(self, *, read_only: bool) -> View:
@@ -48,13 +52,23 @@ class Ledger:
     @contextmanager
     def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> Iterator[View]:
         chunks = chunks or self.store.chunks()
-        with self.abandoning(chunks), self.store.exclusive(), self._step(op, target, chunks) as view:
+        with self.abandoning(chunks), self.exclusive(), self._step(op, target, chunks) as view:
             yield view
 
     @contextmanager
     def writing_at_length(self, op: str, target: AnyPath) -> Iterator[View]:
+        self.before_access()
         with self.abandoning(chunks := self.store.chunks()), self._step(op, target, chunks) as view:
             yield view
+        self.after_change()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """See `Store.exclusive`."""
+        self.before_access()
+        with self.store.exclusive():
+            yield
+        self.after_change()
 
     def new_step(self, op: str, target: AnyPath = b"") -> StepRecord:
         return StepRecord(StepRecord.new_id(), op, to_bytes(target), self.actor)

@@ -56,6 +56,7 @@ class History:
 
     def diff(self, since: str, until: str | None = None) -> str:
         """A unified diff from one point to another, or to now."""
+        self._ledger.before_access()
         with self._store.pin():
             end = self._store.steps.head() if until is None else self._revision(until)
             return patch(self._store.deltas(self._revision(since), end), self._store.chunks())
@@ -77,7 +78,7 @@ class History:
         Raises `ConflictError`, naming the files, if later steps changed them. To redo, undo the step this returns.
         """
         record_lost_runs(self._ledger)
-        with self._store.exclusive():
+        with self._ledger.exclusive():
             records = self._records(undo.latest_undoable(self._store) if step is None else step)
             if records[-1].is_checkpoint:
                 raise BusyError(f"Step {records[0].id} is still running. Wait for it, or kill it, first.")
@@ -87,7 +88,7 @@ class History:
 
     def restore(self, id_or_label: str) -> Step:
         """Make `/workspace` and `/home/agent` what they were at a point. This is a step, so it can be undone."""
-        with self._store.exclusive():
+        with self._ledger.exclusive():
             stage = self._store.stage()
             replay(stage, self._store.deltas(stage.base.revision, self._revision(id_or_label)))
             return self._commit(stage, "restore", id_or_label)
@@ -98,7 +99,7 @@ class History:
             isinstance(label, str) and 0 < len(label) <= _LONGEST_LABEL and label.isprintable()
         ):
             raise InvalidArgumentError(f"A snapshot's label is 1 to {_LONGEST_LABEL} printable characters.")
-        with self._store.exclusive():
+        with self._ledger.exclusive():
             if label is not None and (self._store.snapshots.find(label) or self._store.steps.with_id(label)):
                 raise InvalidArgumentError(f"The label {label!r} is taken. Choose another, or delete that snapshot.")
             snapshot = SnapshotRecord(StepRecord.new_id(), label, self._store.steps.head(), time.time())
@@ -109,7 +110,7 @@ class History:
         return [Snapshot(record.id, record.label, record.at) for record in self._store.snapshots.all()]
 
     def delete_snapshot(self, id_or_label: str) -> None:
-        with self._store.exclusive():
+        with self._ledger.exclusive():
             if not (snapshot := self._store.snapshots.find(_checked(id_or_label))):
                 raise NotFoundError(f"There is no snapshot {id_or_label!r}. history.snapshots() lists those there are.")
             self._store.snapshots.remove(snapshot.id)

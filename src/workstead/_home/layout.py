@@ -18,7 +18,7 @@ _OPEN_LOCK = "open.lock"
 
 class Layout:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        if path is None and not (path := os.environ.get("WORKSTEAD_HOME")):
+        if not path and not (path := os.environ.get("WORKSTEAD_HOME")):
             import platformdirs
 
             path = platformdirs.user_data_dir("workstead")

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,6 +59,7 @@ class Execution:
     def perform(self) -> None:
         """Finish the run with a result, or with the error that kept it from starting."""
         run, timeout = self._run, self._request.timeout
+        run._thread = threading.current_thread()
         timer = timeout and Timer(timeout, lambda: run._stop(signal.SIGKILL, "timed_out"))
         try:
             outcome: Result | BaseException = self._until_answered()
@@ -67,7 +69,7 @@ class Execution:
                 self._ledger.store.running.remove(run.id)
         if timer:
             timer.cancel()
-        run._finish(outcome)
+        run._finish(run._callers_error or outcome)
 
     def _until_answered(self) -> Result:
         pause = 0.001
@@ -75,6 +77,8 @@ class Execution:
             plan = self._plan
             if plan.fallback is None:  # a speculative attempt that is cut short has, by design, never happened
                 self.register()
+            if getattr(plan.backend, "_bash", None) != "real":  # the container looks after that itself
+                self._ledger.before_access()
             view = self._ledger.for_run(read_only=plan.backend.read_only)
             started = self._started._replace(detail={**self._started.detail, "backend": plan.backend.id})
             job = Job(self._run, self._request, view, started, speculative=plan.fallback is not None)
@@ -100,7 +104,8 @@ class Execution:
             job.on_signal(None)
             return self._failed(job, error)
         job.on_signal(None)
-        return self._commit(job, self._result(job, self._run._signals.status(exit_code), exit_code))
+        status = "cancelled" if self._run._callers_error else self._run._signals.status(exit_code)
+        return self._commit(job, self._result(job, status, exit_code))
 
     def _failed(self, job: Job, error: BaseException) -> Result:
         if job._collect is None:
@@ -138,8 +143,7 @@ class Execution:
 
     def _explain(self, job: Job, text: str) -> None:
         job.notice(text)
-        with suppress(Exception):  # the caller's `on_output` may be the very thing that failed
-            job.write("stderr", f"workstead: {text}\n".encode())
+        job.write("stderr", f"workstead: {text}\n".encode())
 
     def _result(self, job: Job, status: Status, exit_code: int = 1) -> Result:
         output = self._run._output
@@ -192,6 +196,7 @@ class Execution:
             if time.monotonic() - self._began < _RERUN_SECONDS and self._take_back(job, result):
                 raise
             self._ledger.commit(stage, describe)
+        self._ledger.after_change()
         return changes_of(deltas)
 
     def _take_back(self, job: Job, result: Result) -> bool:

@@ -1,7 +1,9 @@
 """A run's standard input."""
 
+import select
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import IO, Final
 
 from workstead._errors import ClosedError, InvalidArgumentError
@@ -18,6 +20,7 @@ class Input:
     def __init__(self, given: Stdin) -> None:
         self.given = not (given is None or given in (b"", ""))
         self.consumed = False
+        self.on_error: Callable[[Exception], None] = lambda error: None
         self._file: IO[bytes] | None = None
         self._pieces: deque[bytes] = deque()
         self._buffered = 0
@@ -57,7 +60,13 @@ class Input:
         """The next piece, once there is one. Empty at the end."""
         self.consumed = self.given
         if (file := self._file) is not None:
-            return _as_bytes(getattr(file, "read1", file.read)(_PIECE) or b"")
+            try:
+                while (read := getattr(file, "read1", file.read)(_PIECE)) is None:  # it is not blocking
+                    select.select([file], [], [], 1)
+                return _as_bytes(read)
+            except Exception as error:
+                self.on_error(error)
+                return b""
         with self._changed:
             self._changed.wait_for(lambda: self._pieces or not self._open)
             piece = self._pieces.popleft() if self._pieces else b""

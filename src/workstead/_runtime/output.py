@@ -1,9 +1,11 @@
 """A run's output: bounded in memory, and readable live by any number of readers."""
 
+import inspect
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from workstead._errors import InvalidArgumentError
 from workstead._runtime.result import OutputEvent, Stream
 
 STREAM_LIMIT = 16 << 20
@@ -65,6 +67,9 @@ class _Reader:
 
 class Output:
     def __init__(self, sink: Callable[[OutputEvent], object] | None) -> None:
+        if sink is not None and (not callable(sink) or inspect.iscoroutinefunction(sink)):
+            raise InvalidArgumentError("on_output takes a plain function. For an async one, use workstead.aio.")
+        self.on_error: Callable[[Exception], None] = lambda error: None
         self._sink = sink
         self._changed = threading.Condition(threading.Lock())
         self._readers: list[_Reader] = []
@@ -85,7 +90,11 @@ class Output:
             self._add(stream, data[start : start + _TAIL // 2])
         if self._sink is not None and data:
             self._seen = True
-            self._sink(OutputEvent(stream, data))
+            try:
+                self._sink(OutputEvent(stream, data))
+            except Exception as error:
+                self._sink = None
+                self.on_error(error)
 
     def retract(self) -> bool:
         """Take back everything written so far, if nobody has seen any of it."""

@@ -57,6 +57,8 @@ class Request(NamedTuple):
 
 
 def _checked_environment(env: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        raise InvalidArgumentError("env maps names to values, as in {'CI': 'true'}.")
     total = 0
     for name, value in env.items():
         if not isinstance(name, str) or not isinstance(value, str) or not name or "=" in name:

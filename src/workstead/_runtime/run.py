@@ -26,6 +26,9 @@ class Run:
         self._output = output
         self._signals = Signals()
         self._outcome: Result | BaseException | None = None
+        self._callers_error: Exception | None = None
+        self._thread: threading.Thread | None = None
+        input.on_error = output.on_error = self._abort
         self._lock = threading.Lock()
         self._when_done: list[Callable[[], object]] = []
 
@@ -36,7 +39,7 @@ class Run:
     def result(self, timeout: float | None = None) -> Result:
         """Wait for the run to end. After `timeout` seconds raise `TimeoutError`, and leave it running."""
         if not self._wait(timeout):
-            raise TimeoutError(f"Run {self.id} is still going after {timeout} seconds.")
+            raise TimeoutError(f"Run {self.id} is still going. Wait longer, or kill it.")
         if not isinstance(self._outcome, Result):
             raise self._outcome or AssertionError
         return self._outcome
@@ -46,7 +49,7 @@ class Run:
         try:
             name = signal.upper().removeprefix("SIG") if isinstance(signal, str) else None
             number = signals.Signals[f"SIG{name}"] if name else signals.Signals(int(signal))
-        except (KeyError, ValueError):
+        except (KeyError, TypeError, ValueError):
             raise InvalidArgumentError(f"{signal!r} is not a signal. Use a number, or a name like 'SIGTERM'.") from None
         self._stop(int(number), "cancelled")
 
@@ -59,6 +62,11 @@ class Run:
 
     def __iter__(self) -> Iterator[OutputEvent]:
         return iter(self._output)
+
+    def _abort(self, error: Exception) -> None:
+        """The caller's own `stdin` or `on_output` failed. The run is cancelled, and `result` raises their error."""
+        self._callers_error = self._callers_error or error
+        self._stop(signals.SIGKILL, "cancelled")
 
     def _stop(self, number: int, status: Status) -> None:
         if not self.done:
@@ -82,6 +90,7 @@ class Run:
 
     def _finish(self, outcome: Result | BaseException) -> None:
         self._input.abandon()
+        self._input.on_error = self._output.on_error = lambda error: None  # so that no cycle keeps the output alive
         with self._lock:
             self._outcome = outcome
         self._output.close()

@@ -149,6 +149,10 @@ class Runtime:
                     self._sessions[backend.id] = backend.start(self._context)
         return self._sessions[backend.id]
 
+    def _require_outside_runs(self) -> None:
+        if any(run._thread is threading.current_thread() for run in list(self._active.values())):
+            raise BusyError("A run cannot close its own workspace from on_output. Raise there to stop the run.")
+
     def _close(self) -> None:
         if os.getpid() != self._pid:
             return

@@ -19,6 +19,8 @@ class Content(io.RawIOBase):
     """A private copy: writing to it changes no file until someone stores what `seal` returns."""
 
     def __init__(self, chunks: Chunks, node: Node | None) -> None:
+        if node is not None:
+            chunks.track(None, node)  # its step may replace the file while this still reads it
         self._chunks = chunks
         self._digests = digests_of(node.content) if node else []
         self._size = node.size if node else 0

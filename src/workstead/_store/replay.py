@@ -26,7 +26,7 @@ class _Replay:
         self._rewritten: set[int] = set()
 
     def run(self, deltas: Sequence[Delta]) -> list[bytes]:
-        wanted = [delta for delta in deltas if self._check(delta)]
+        wanted = [merged for delta in deltas if (merged := self._merge(delta))]
         self._rewritten = {after.ino for _, before, after in wanted if before and after and before.ino == after.ino}
         kept: set[bytes] = set()
         # Removals go first, so that a file which was renamed is free to keep its inode.
@@ -41,15 +41,22 @@ class _Replay:
                 self._stage.set_time(directory, after.mtime_ns)
         return sorted(self._conflicts)
 
-    def _check(self, delta: Delta) -> bool:
-        """Note a conflict if there is one, and say whether the delta has anything to apply."""
+    def _merge(self, delta: Delta) -> Delta | None:
+        """What is left to apply of a delta, if anything. Notes a conflict if there is one."""
         path, before, after = delta
         current = self._find(path)
         if alike(before, after) and (not alike(current, before) or (after and after.is_dir)):
-            return False  # only a time or a link count moved, which is no reason to override anyone
-        if not alike(current, before) and not alike(current, after):
-            self._conflicts.add(path)
-        return True
+            return None  # only a time or a link count moved, which is no reason to override anyone
+        if alike(current, before) or alike(current, after):
+            return delta
+        if before and after and current and before.is_file and after.is_file and current.is_file:
+            # One side changed only the mode, and the other only the content.
+            if before.content == after.content and before.mode == current.mode:
+                return Delta(path, current, current._replace(mode=after.mode))
+            if before.mode == after.mode and before.content == current.content:
+                return Delta(path, before, after._replace(mode=current.mode))
+        self._conflicts.add(path)
+        return delta
 
     def _clear(self, delta: Delta, kept: set[bytes]) -> None:
         path, before, after = delta

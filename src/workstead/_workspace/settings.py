@@ -1,7 +1,7 @@
 """How a workspace was asked for. Its settings are stored, so that reopening it never weakens it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from workstead._errors import InvalidArgumentError
@@ -30,6 +30,8 @@ class Options(NamedTuple):
         if ttl is not None and not (isinstance(ttl, int | float) and ttl >= 0):
             raise InvalidArgumentError(f"ttl is a number of seconds from 0, not {ttl!r}.")
         if backends is not None:
+            if not isinstance(backends, Iterable):
+                raise InvalidArgumentError("backends is a list, even when there is only one.")
             describe(backends := list(backends))
         return cls(backends, None if mounts is None else checked(mounts), actor, ttl)
 

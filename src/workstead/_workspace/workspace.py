@@ -92,6 +92,7 @@ class Workspace:
         from workstead._home.templates import Templates
 
         parsed, templates = Name.parse(name), Templates(self._layout)
+        self._ledger.before_access()
         with templates.hold_layers():
             if self._layout.folder(parsed).exists() or not _create(
                 self._layout, parsed, templates.frozen(self._ledger.store)
@@ -107,11 +108,13 @@ class Workspace:
         from workstead._home.templates import Templates, template_in
 
         parsed, templates = template_in(self._name.project, name), Templates(self._layout)
+        self._ledger.before_access()
         with templates.hold_layers():
             templates.save(parsed, templates.frozen(self._ledger.store))
 
     def close(self) -> None:
         """Cancel this workspace's runs, end its processes and let go of its files. Nothing needs saving."""
+        self.runtime._require_outside_runs()
         _open_here.discard(self)
         self._resources.close()
 
@@ -167,7 +170,7 @@ def open(
         return Workspace(layout, parsed, options)
     except (OSError, Error):
         if created:  # such as for a mount that cannot be reached
-            _take_back(layout, parsed)
+            take_back_if_unused(layout, parsed)
         raise
 
 
@@ -175,9 +178,9 @@ def _create(layout: Layout, name: Name, stored: dict[str, Any]) -> bool:
     return layout.create(name, lambda path: Store.create(path, str(name), DURABLE_TREES, stored))
 
 
-def _take_back(layout: Layout, name: Name) -> None:
+def take_back_if_unused(layout: Layout, name: Name) -> None:
     with suppress(OSError, Error), layout.opened(name, alone=True) as store:
-        if store.steps.head() == 0:  # nobody else has used it meanwhile
+        if store.steps.head() == 0:
             store.close()
             layout.discard(layout.folder(name))
 

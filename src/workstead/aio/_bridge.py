@@ -56,10 +56,12 @@ async def in_own_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(future)
 
 
-def awaitable(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[Wrapper[S], P], Coroutine[Any, Any, T]]:
+def awaitable(
+    method: Callable[Concatenate[S, P], T], *, waits: bool = False
+) -> Callable[Concatenate[Wrapper[S], P], Coroutine[Any, Any, T]]:
     @functools.wraps(method)
     async def call(self: Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await in_thread(lambda: method(self._blocking, *args, **kwargs))
+        return await (in_own_thread if waits else in_thread)(lambda: method(self._blocking, *args, **kwargs))
 
     return call
 

@@ -1,30 +1,31 @@
-from collections.abc import AsyncIterator
-from typing import IO, Any, Self
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import IO, Any, Concatenate, Self
 
 from workstead._fs.files import Files as Blocking
-from workstead.aio._bridge import Closing, Wrapper, awaitable, in_thread, iterable, opening_method
+from workstead.aio._bridge import Closing, P, T, Wrapper, awaitable, iterable, opening_method
+
+
+def _by_name(
+    method: Callable[Concatenate[IO[Any], P], T],
+) -> Callable[Concatenate[Wrapper[IO[Any]], P], Coroutine[Any, Any, T]]:
+    """`IO` only declares its methods. The real ones depend on the mode that the file was opened in."""
+
+    def call(file: IO[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = getattr(file, method.__name__)(*args, **kwargs)
+        return result
+
+    return awaitable(call)
 
 
 class File(Closing[IO[Any]]):
     """What `fs.open` gives. Iterate over it with `async for` to get lines."""
 
-    async def read(self, size: int = -1) -> Any:
-        return await in_thread(lambda: self._blocking.read(size))
-
-    async def readline(self, size: int = -1) -> Any:
-        return await in_thread(lambda: self._blocking.readline(size))
-
-    async def write(self, data: Any) -> int:
-        return await in_thread(lambda: self._blocking.write(data))
-
-    async def seek(self, offset: int, whence: int = 0) -> int:
-        return await in_thread(lambda: self._blocking.seek(offset, whence))
-
-    async def tell(self) -> int:
-        return await in_thread(self._blocking.tell)
-
-    async def truncate(self, size: int | None = None) -> int:
-        return await in_thread(lambda: self._blocking.truncate(size))
+    read = _by_name(IO[Any].read)
+    readline = _by_name(IO[Any].readline)
+    seek = _by_name(IO[Any].seek)
+    tell = _by_name(IO[Any].tell)
+    truncate = _by_name(IO[Any].truncate)
+    write = _by_name(IO[Any].write)
 
     async def __aenter__(self) -> Self:
         return self

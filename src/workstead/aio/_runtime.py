@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import inspect
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Concatenate
@@ -8,13 +9,14 @@ from workstead._runtime.backend import Backend
 from workstead._runtime.result import Result
 from workstead._runtime.run import Run as BlockingRun
 from workstead._runtime.runtime import Runtime as Blocking
-from workstead.aio._bridge import P, Wrapper, awaitable, in_own_thread, in_thread, iterable
+from workstead.aio._bridge import P, Wrapper, awaitable, in_thread, iterable
 
 
 class Run(Wrapper[BlockingRun]):
     """See `workstead.Run`. Iterate over it with `async for`."""
 
     close_stdin = awaitable(BlockingRun.close_stdin)
+    write = awaitable(BlockingRun.write, waits=True)
     kill = awaitable(BlockingRun.kill)
     __aiter__ = iterable(BlockingRun.__iter__, waits=True)
 
@@ -31,11 +33,8 @@ class Run(Wrapper[BlockingRun]):
         ended: Future[None] = Future()
         ended.set_running_or_notify_cancel()
         self._blocking._call_when_done(lambda: ended.set_result(None))
-        await asyncio.wait_for(asyncio.wrap_future(ended), None if self.done else timeout)
-        return self._blocking.result()
-
-    async def write(self, data: bytes | str) -> None:
-        await in_own_thread(lambda: self._blocking.write(data))
+        await asyncio.wait([asyncio.wrap_future(ended)], timeout=timeout)
+        return self._blocking.result(0)
 
 
 def _giving_a_run(
@@ -43,6 +42,9 @@ def _giving_a_run(
 ) -> Callable[Concatenate[Wrapper[Blocking], P], Coroutine[Any, Any, Run]]:
     @functools.wraps(method)
     async def call(self: Wrapper[Blocking], /, *args: P.args, **kwargs: P.kwargs) -> Run:
+        if inspect.iscoroutinefunction(callback := kwargs.get("on_output")):
+            loop = asyncio.get_running_loop()
+            kwargs["on_output"] = lambda event: asyncio.run_coroutine_threadsafe(callback(event), loop).result()
         return Run(await in_thread(lambda: method(self._blocking, *args, **kwargs), if_abandoned))
 
     return call

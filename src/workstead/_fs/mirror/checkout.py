@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
+from workstead._fs.mirror.scan import STORABLE
 from workstead._fs.paths import DURABLE_TREES
 from workstead._host.directory import MOVED_AWAY, change_mode, entered, open_file, remove, write_sparsely
 from workstead._store import Chunks, Node
@@ -34,7 +35,7 @@ class Checkout:
         index, paths = self._index, sorted(self._targets, key=lambda path: path.rpartition(b"/")[::2])
         # Judged before anything is touched, since unlinking one name moves the stamp of its hard links.
         in_place = [path for path in paths if self._has_parent(path)]
-        disturbed = set(in_place).difference(self._each(in_place, self._is_undisturbed, writing=False))
+        disturbed = set(in_place).difference(self._each(in_place, self._is_undisturbed))
         obsolete = [path for path in reversed(in_place) if path not in disturbed and self._is_obsolete(path)]
         disturbed |= set(obsolete).difference(self._each(obsolete, self._clear))
         index.behind.difference_update(path for path in paths if not self._targets[path] and not index.get(path))
@@ -68,6 +69,9 @@ class Checkout:
             status = os.lstat(name, dir_fd=directory)
         except FileNotFoundError:
             return record is None
+        if record is None and stat.S_IFMT(status.st_mode) not in STORABLE:
+            os.unlink(name, dir_fd=directory)  # a FIFO or a socket, which the database could never have had
+            return True
         if record is None or record.node.is_dir:
             return stat.S_ISDIR(status.st_mode)
         if not record.stamp:
@@ -76,6 +80,10 @@ class Checkout:
 
     def _clear(self, directory: int, name: bytes, path: bytes) -> bool:
         if (record := self._index.get(path)) and record.node.is_dir:
+            with entered(self._root, path, writing=True) as inside:
+                for left in os.listdir(inside):
+                    if stat.S_IFMT(os.lstat(left, dir_fd=inside).st_mode) not in STORABLE:
+                        os.unlink(left, dir_fd=inside)
             os.rmdir(name, dir_fd=directory)
         else:
             os.unlink(name, dir_fd=directory)

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +47,9 @@ class Mirror:
         self._checkpoint: Timer | None = None
         self._unattended = False  # a process outlived its run, and may have written since
         self._doubtful = False  # a collection failed, so the directory holds changes that were never accepted
+        self._untold: list[str] = []  # notices of background steps, for the next run's result
+        self._told_unstorable: set[bytes] = set()
+        ledger.before_access, ledger.after_change = self._before_access, self._after_change
 
     def admit(self, tenant: Tenant) -> bool:
         """Prepare the directory for a tenant to mount. False if another process has it."""
@@ -91,6 +95,7 @@ class Mirror:
                     self._discard_differences()
                 self._save_background()
                 visit = Visit(started)
+                visit.notices, self._untold = self._untold, []
                 for other in visits.values():
                     other.shared_with.add(started.id)
                     visit.shared_with.add(other.started.id)
@@ -120,6 +125,19 @@ class Mirror:
                 del self.tenancy.visits[ended.id]
                 self._settle()
 
+    def _before_access(self) -> None:
+        """A background process's writes come before whatever is done next."""
+        if self._unattended and not self.tenancy.visits:
+            with self._lock, suppress(OSError):  # on a full disk, files must still be read and removed
+                self._save_background()
+
+    def _after_change(self) -> None:
+        """Let live processes see it."""
+        if self.tenancy.visits or self.tenancy.has_processes:
+            with self._lock, suppress(OSError, Error):  # the step stands, and the next run meets the error
+                if self.tenancy.tenants:
+                    self._catch_up()
+
     def _settle(self) -> None:
         """Hold what the present tenants and runs need, and let go of the rest."""
         self.tenancy.publish()
@@ -139,7 +157,7 @@ class Mirror:
                 if visit := next(iter(self.tenancy.visits.values()), None):
                     deltas, notices = self._collect(visit.started, even_if_empty=False)
                     visit.saved.append(deltas)
-                    visit.notices += [notice for notice in notices if notice.startswith("Conflict")]
+                    visit.notices += notices
                 elif self.tenancy.tenants:
                     self._save_background()
             except (OSError, Error) as error:  # the next one tries again, and the run's end reports it
@@ -152,7 +170,8 @@ class Mirror:
     def _save_background(self) -> None:
         """Make a step of what processes that outlived their runs have written."""
         if self._unattended and not self.tenancy.visits:
-            self._collect(self.ledger.new_step("background"), even_if_empty=False)
+            _, notices = self._collect(self.ledger.new_step("background"), even_if_empty=False)
+            self._untold = [*self._untold, *notices][-10:]
 
     def _collect(self, step: StepRecord, *, even_if_empty: bool = True) -> tuple[list[Delta], list[str]]:
         index, stage = self._index, self.ledger.store.stage()
@@ -162,13 +181,16 @@ class Mirror:
             try:
                 self._unlock_trees()
                 differences = compare(self.root, index)
-                reading = Reading(self.root, index, stage, differences)
+                mapped = {ino for tenant in self.tenancy.tenants for ino in tenant.mapped_inodes()}
+                reading = Reading(self.root, index, stage, differences, mapped)
             except OSError as error:
                 raise _without_host_path(error) from None
             deltas = reading.deltas
             if all(delta.is_directory_time for delta in deltas):
                 deltas = []
-            notices, overridden = _unstorable_notices(differences.unstorable), replay(stage, deltas)
+            notices = _unstorable_notices(set(differences.unstorable) - self._told_unstorable)
+            self._told_unstorable = set(differences.unstorable)
+            overridden = replay(stage, deltas)
 
             def describe(conflicts: list[bytes]) -> StepRecord:
                 notices.extend(conflict_notices(sorted({*overridden, *conflicts})))
@@ -223,7 +245,7 @@ class Mirror:
 
     def _unlock_trees(self) -> None:
         # No command could start in a working directory that an earlier one had locked.
-        for top in self._tops():
+        for top in (*self._tops(), self.ledger.scratch.directory):
             if (mode := top.stat().st_mode) & 0o700 != 0o700:
                 top.chmod(mode | 0o700)
 
@@ -236,7 +258,7 @@ class Mirror:
         return [self.root / os.fsdecode(tree[1:]) for tree in DURABLE_TREES]
 
 
-def _unstorable_notices(paths: list[bytes]) -> list[str]:
+def _unstorable_notices(paths: set[bytes]) -> list[str]:
     if not paths:
         return []
     shown = name_some([path[:200] for path in sorted(paths)])

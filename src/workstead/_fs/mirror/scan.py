@@ -11,7 +11,7 @@ from workstead._fs.paths import DURABLE_TREES, PATH_MAX
 from workstead._host.directory import MOVED_AWAY, entered, open_file
 from workstead._store import CHUNK_SIZE, Delta, Node, Stage, storable_time
 
-_STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
 class Differences(NamedTuple):
@@ -36,7 +36,7 @@ def compare(root: Path, index: Index) -> Differences:
             record, kind = records.get(name), stat.S_IFMT(status.st_mode)
             if record is None or record.stamp != stamp_of(status):
                 path = folder + b"/" + name
-                if kind not in _STORABLE or len(path) > PATH_MAX:
+                if kind not in STORABLE or len(path) > PATH_MAX:
                     found.unstorable.append(path)
                     continue
                 if record is not None and stat.S_IFMT(record.node.mode) != kind:
@@ -67,7 +67,8 @@ def _list(root: Path, folder: bytes) -> list[tuple[bytes, os.stat_result]]:
 class Reading:
     """The content behind some `Differences`, as deltas for the database and as new records for the index."""
 
-    def __init__(self, root: Path, index: Index, stage: Stage, differences: Differences) -> None:
+    def __init__(self, root: Path, index: Index, stage: Stage, differences: Differences, mapped: set[int]) -> None:
+        self._mapped = mapped
         self._root = root
         self._index = index
         self._stage = stage
@@ -142,7 +143,8 @@ class Reading:
                 return
         ino = known.node.ino if known and sibling is None else self._stage.new_ino()
         node = Node(ino, status.st_mode, size, storable_time(status.st_mtime_ns), status.st_nlink, content)
-        record = Record(status.st_ino, stamp_of(status) if status.st_ctime_ns < self._now else (), node)
+        settled = status.st_ctime_ns < self._now and status.st_ino not in self._mapped
+        record = Record(status.st_ino, stamp_of(status) if settled else (), node)
         self._records[path] = self._read_now[status.st_ino] = record
 
     def _content(self, directory: int, name: bytes, status: os.stat_result) -> tuple[os.stat_result, int, bytes]:

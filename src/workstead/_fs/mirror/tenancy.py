@@ -13,6 +13,9 @@ class Tenant(Protocol):
 
     def has_processes(self) -> bool: ...
 
+    def mapped_inodes(self) -> set[int]:
+        """The files that its processes could write through memory, which need not move a file's times."""
+
 
 class Visit:
     """A run in progress."""

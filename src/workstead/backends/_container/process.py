@@ -89,20 +89,25 @@ def _relay(job: Job, link: socket.socket, streams: dict[int, Stream]) -> bytes:
         poller.register(fd, select.POLLIN)
     while link.fileno() not in (ready := [fd for fd, _ in poller.poll()]):
         for fd in ready:
-            with suppress(BlockingIOError):
-                if data := os.read(fd, _PIECE):
-                    job.write(streams[fd], data)
-                else:
-                    poller.unregister(fd)
+            if data := _available(fd, _PIECE):
+                job.write(streams[fd], data)
+            elif data is not None:
+                poller.unregister(fd)
     for fd, stream in streams.items():
         # Only what is there already: a background process may never stop writing.
         if waiting := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
-            with suppress(BlockingIOError):
-                job.write(stream, os.read(fd, waiting))
+            job.write(stream, _available(fd, waiting) or b"")
     try:
         return link.recv(64)
     except ConnectionError:
         return b""
+
+
+def _available(fd: int, size: int) -> bytes | None:
+    try:
+        return os.read(fd, size)
+    except BlockingIOError:  # a process inside opened the pipe by name, and read it first
+        return None
 
 
 def _input_for(job: Job) -> int:

@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from workstead._errors import UnavailableError
 from workstead.backends._container.bubblewrap import Walls, explain_failure, launch
 
 _START_SECONDS = 30
+_SHARED_MAPPING = re.compile(rb"^\S+ .w.s \S+ \S+ (\d+)", re.MULTILINE)  # in /proc/PID/maps, with its inode
 
 
 class Sandbox:
@@ -24,6 +27,7 @@ class Sandbox:
         self._control, self._theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
         self._init: int | None = None  # a descriptor of process 1, which unlike a pid cannot come to mean another
+        self._init_pid = 0
         self._started = 0
         self._idle_after = 0
         self._ready = threading.Event()
@@ -43,6 +47,18 @@ class Sandbox:
 
     def has_processes(self) -> bool:
         return self.alive and self._idle_after != self._started
+
+    def mapped_inodes(self) -> set[int]:
+        found: set[int] = set()
+        waiting = [self._init_pid] if self.has_processes() else []
+        while waiting:
+            process = Path("/proc", str(waiting.pop()))
+            with suppress(OSError):
+                for listing in process.glob("task/*/children"):
+                    with suppress(OSError):
+                        waiting += map(int, listing.read_bytes().split())
+                found.update(map(int, _SHARED_MAPPING.findall((process / "maps").read_bytes())))
+        return found
 
     def submit(self, descriptors: list[int]) -> None:
         with self._lock:
@@ -88,7 +104,8 @@ class Sandbox:
             # bubblewrap waits for process 1, and the kernel holds that back until all the others are gone.
             with process:
                 with suppress(OSError, ValueError):
-                    self._init = os.pidfd_open(_first_object(info.read1)["child-pid"])
+                    self._init_pid = _first_object(info.read1)["child-pid"]
+                    self._init = os.pidfd_open(self._init_pid)
                 self._listen()
                 self.kill()
                 process.wait()

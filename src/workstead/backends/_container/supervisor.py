@@ -27,13 +27,17 @@ _PR_SET_DUMPABLE = 4
 _LARGEST_FILE = 2 << 30
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 _SOURCE_FD = 63
+# Linux no longer enforces this limit, but children inherit it. So it can mark a run's processes, even one that has
+# left its parent and its session.
+_RLIMIT_LOCKS = 10
 
 
 class Run:
-    def __init__(self, link: int, outputs: list[int], pid: int) -> None:
+    def __init__(self, link: int, outputs: list[int], mark: int) -> None:
         self.link = link
         self.outputs = outputs
-        self.pid = pid
+        self.mark = mark
+        self.pid = 0
         self.ended = False
 
 
@@ -71,9 +75,10 @@ class Supervisor:
             return False
         link, request, stdin, stdout, stderr, *outputs = memoryview(ancillary[0][2]).cast("i")
         self.started += 1
-        run = self.runs[link] = Run(link, outputs, 0)
+        run = self.runs[link] = Run(link, outputs, self.started)
         self.poller.register(link, select.POLLIN)
         try:
+            resource.setrlimit(_RLIMIT_LOCKS, (run.mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
             run.pid = spawn(request, stdin, stdout, stderr)
         except OSError as error:
             os.write(stderr, f"workstead: {error.filename}: {error.strerror}\n".encode(errors="replace"))
@@ -106,7 +111,7 @@ class Supervisor:
         except ConnectionError:
             message = b""
         if not run.ended:
-            signal_tree(run.pid, int(message or signal.SIGKILL))
+            signal_all(run, int(message or signal.SIGKILL))
         if not message:
             del self.runs[run.link]
             self.forget(run.link)
@@ -149,38 +154,27 @@ def spawn(request: int, stdin: int, stdout: int, stderr: int) -> int:
         os.chdir("/")
 
 
-def signal_tree(leader: int, number: int) -> None:
-    """Signal the leader's session, and the descendants of its members that have left it."""
+def signal_all(run: Run, number: int) -> None:
+    """Signal the command first, then all that it started, daemons included."""
     signalled: set[int] = set()
     for _ in range(20 if number == signal.SIGKILL else 1):  # again, for any that were forking at the time
-        members = family(leader) - signalled
+        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()} - signalled - {1}
+        members = {pid for pid in pids if belongs_to(run, pid)}
         if not members:
             return
         signalled |= members
-        for pid in sorted(members, key=lambda pid: pid != leader):
+        for pid in sorted(members, key=lambda pid: pid != run.pid):
             try:
                 os.kill(pid, number)
             except OSError:
                 continue
 
 
-def family(leader: int) -> set[int]:
-    waiting: list[int] = []
-    children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{name}/stat", "rb") as file:
-                _, parent, _, session = file.read().rpartition(b")")[2].split()[:4]
-        except (OSError, ValueError):
-            continue
-        children.setdefault(int(parent), []).append(int(name))
-        if int(session) == leader:
-            waiting.append(int(name))
-    members: set[int] = set()
-    while waiting:
-        members.add(pid := waiting.pop())
-        waiting += children.pop(pid, [])
-    return members
+def belongs_to(run: Run, pid: int) -> bool:
+    try:
+        return os.getsid(pid) == run.pid or resource.prlimit(pid, _RLIMIT_LOCKS)[0] == run.mark
+    except OSError:
+        return False
 
 
 def main() -> None:
