@@ -1,13 +1,14 @@
 """Set a workspace's mounts up when it is opened. They are stored, less their credentials."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from workstead._errors import InvalidArgumentError
 from workstead._fs.files import Files
-from workstead._fs.ledger import Ledger
+from workstead._fs.ledger import Ledger, OpenStep
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts import Mount, Mounts
-from workstead._fs.paths import to_bytes, to_text
+from workstead._fs.paths import is_within, to_bytes, to_text
 from workstead._host.directory import remove_tree
 from workstead._store import Stage
 
@@ -23,9 +24,13 @@ def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, M
         if not mounts[path].copy:
             _require_room(ledger.store.stage(), path)
             table[path].list_source()
-    for path in sorted(new):
-        if mounts[path].copy:
-            Files(ledger).import_from(mounts[path].url, path, options=mounts[path].options)
+    if copies := sorted(path for path in new if mounts[path].copy and not _is_copied(path, stored, described)):
+        with ledger.writing_at_length("import", b", ".join(copies)[:1000]) as view:
+            for path in copies:
+                Files(OpenStep(view)).import_from(mounts[path].url, path, options=mounts[path].options)
+            for point in table:
+                if any(is_within(point, path) for path in copies):
+                    _require_room(view.stage, point)
     if any(not (node := ledger.store.tree().find(point)) or not node.is_dir for point in table):
         with ledger.writing("mount", b", ".join(table)[:1000]) as view:
             table.make_points(view.stage)
@@ -37,6 +42,12 @@ def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, M
                     remove_tree(cache)
     ledger.mounts = table
     return mounts
+
+
+def _is_copied(path: bytes, stored: Mapping[str, Any], described: Mapping[str, Any]) -> bool:
+    """Other options alone are no reason to import again, over what has been edited since."""
+    before, now = stored.get(to_text(path), {}), described[to_text(path)]
+    return all(before.get(key) == now[key] for key in ("url", "copy", "version"))
 
 
 def _require_room(stage: Stage, point: bytes) -> None:

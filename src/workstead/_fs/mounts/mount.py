@@ -1,18 +1,16 @@
 """`workstead.Mount`, and the part of it that may be stored."""
 
-import json
 import os
 import posixpath
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workstead._errors import InvalidArgumentError
+from workstead._fs.mounts.urls import absolute, public_options, without_secrets
 from workstead._fs.paths import DURABLE_TREES, WORKSPACE, AnyPath, is_within, to_bytes, to_text
 
-_SECRET_OPTION = r"(?i)key|secret|token|passw|credential|connection_string|auth|header|cookie"
-_URL_SECRETS = r"(?<=://)[^/@]*:[^/@]*@|\?.*"
+__all__ = ["Mount", "checked", "without_secrets"]
 
 
 @dataclass(frozen=True)
@@ -26,17 +24,16 @@ class Mount:
     """
 
     url: str | os.PathLike[str]
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict)
     copy: bool = False
     version: str = ""
 
+    def __repr__(self) -> str:
+        return f"Mount({without_secrets(str(self.url))!r}, copy={self.copy}, version={self.version!r})"
+
     def _stored(self) -> dict[str, Any]:
         url = without_secrets(os.fspath(self.url))
-        return {"url": url, "options": _public(self.options), "copy": self.copy, "version": str(self.version)}
-
-
-def without_secrets(url: str) -> str:
-    return url if url.startswith("file://") else re.sub(_URL_SECRETS, "", url)
+        return {"url": url, "options": public_options(self.options), "copy": self.copy, "version": str(self.version)}
 
 
 def checked(mounts: Mapping[Any, "Mount | str | os.PathLike[str]"]) -> dict[bytes, Mount]:
@@ -49,12 +46,12 @@ def checked(mounts: Mapping[Any, "Mount | str | os.PathLike[str]"]) -> dict[byte
         path = _point(given, mount.copy)
         if not isinstance(mount.url, str | os.PathLike) or not (url := os.fspath(mount.url)):
             raise InvalidArgumentError(f"The mount at {to_text(path)} needs an fsspec URL or a folder.")
-        if "://" not in url or url.startswith("file://"):
-            url = f"file://{os.path.abspath(os.path.expanduser(url.removeprefix('file://')))}"
+        if not isinstance(mount.options, Mapping):
+            raise InvalidArgumentError(f"The options of the mount at {to_text(path)} must be a dictionary.")
         for other, its in found.items():
             if (is_within(path, other) and not its.copy) or (is_within(other, path) and not mount.copy):
                 raise InvalidArgumentError(f"The mounts at {to_text(other)} and {to_text(path)} overlap. Move one.")
-        found[path] = replace(mount, url=url)
+        found[path] = replace(mount, url=absolute(url))
     return found
 
 
@@ -63,14 +60,3 @@ def _point(given: AnyPath, is_copy: bool) -> bytes:
     if not any(is_within(path, tree) for tree in DURABLE_TREES) or (path in DURABLE_TREES and not is_copy):
         raise InvalidArgumentError(f"{to_text(path)} cannot be a mount. Use a folder inside /workspace or /home/agent.")
     return path
-
-
-def _public(options: Mapping[str, Any]) -> dict[str, Any]:
-    public = {}
-    for name, value in options.items():
-        if not re.search(_SECRET_OPTION, name):
-            try:
-                public[name] = _public(value) if isinstance(value, Mapping) else json.loads(json.dumps(value))
-            except TypeError:
-                continue  # a Python object, such as a client
-    return public

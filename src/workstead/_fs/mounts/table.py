@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from workstead._fs.mounts.mount import Mount
-from workstead._fs.mounts.mounted import Mounted
+from workstead._fs.mounts.mounted import CACHES, Mounted
 from workstead._fs.paths import is_within
 from workstead._store import Stage
 
@@ -14,8 +14,8 @@ class Mounts(dict[bytes, Mounted]):
     """By path. Each lies over an empty directory of the durable tree, so that its parent lists it."""
 
     def __init__(self, mounts: Mapping[bytes, Mount], folder: Path) -> None:
-        self.caches = folder / "mounts"
-        super().__init__((path, Mounted(path, mount, self.caches)) for path, mount in mounts.items() if not mount.copy)
+        self.caches = folder / CACHES
+        super().__init__((path, Mounted(path, mount, folder)) for path, mount in mounts.items() if not mount.copy)
 
     @property
     def keys_in_use(self) -> list[str]:

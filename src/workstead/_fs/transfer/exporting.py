@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from workstead._errors import InvalidArgumentError, file_error
+from workstead._fs.guard import HomeGuard
 from workstead._fs.paths import AnyPath
 from workstead._fs.transfer.entries import Entry, Progress, archive_kind, reported, warn_of_special_files
 from workstead._fs.transfer.folder_writer import temporary_name, write_folder
-from workstead._fs.transfer.guard import HomeGuard
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
 from workstead._host.directory import sync
@@ -21,7 +21,7 @@ _SAFE_BITS = 0o177777 & ~(stat.S_ISUID | stat.S_ISGID)
 
 
 def export_to(view: View, destination: str | os.PathLike[str], path: AnyPath, progress: Progress | None) -> None:
-    top, host_path, guard = view.locate(path), os.fsencode(destination), HomeGuard(view.scratch)
+    top, host_path, guard = view.locate(path), os.fsencode(destination), HomeGuard(view.scratch.folder)
     is_tree, is_folder = top.node.is_dir, os.path.isdir(host_path) or host_path.endswith(b"/")
     if not host_path:
         raise file_error(errno.ENOENT, host_path)

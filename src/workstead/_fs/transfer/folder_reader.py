@@ -2,12 +2,11 @@
 
 import os
 import stat
-import warnings
 from collections.abc import Generator, Iterator
 
 from workstead._errors import file_error
+from workstead._fs.guard import HomeGuard
 from workstead._fs.transfer.entries import Entry, warn_of_special_files
-from workstead._fs.transfer.guard import HomeGuard
 from workstead._store import CHUNK_SIZE
 
 # A name may have become a link or a FIFO since it was listed.
@@ -31,9 +30,9 @@ def read_folder(root: bytes, guard: HomeGuard) -> Generator[Entry, None, None]:
             path = root + name
             status = os.lstat(path)
             mode, mtime_ns = status.st_mode, status.st_mtime_ns
-            if guard.covers(status):
-                warnings.warn(f"{os.fsdecode(path)} is Workstead's own storage, and was left out.", stacklevel=2)
-            elif stat.S_ISDIR(mode):
+            if guard.leaves_out(path, status):
+                continue
+            if stat.S_ISDIR(mode):
                 waiting.append(name + b"/")
                 yield Entry(name, mode, mtime_ns)
             elif not stat.S_ISREG(mode) and not stat.S_ISLNK(mode):

@@ -9,8 +9,8 @@ from itertools import groupby
 from pathlib import Path
 
 from workstead._errors import file_error
+from workstead._fs.guard import HomeGuard
 from workstead._fs.transfer.entries import Entry
-from workstead._fs.transfer.guard import HomeGuard
 from workstead._host.directory import change_mode, entered, write_sparsely
 
 

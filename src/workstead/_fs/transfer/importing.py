@@ -15,12 +15,13 @@ from typing import Any
 
 from workstead._errors import InvalidArgumentError, file_error
 from workstead._fs import operations
-from workstead._fs.mounts.source import Source
+from workstead._fs.guard import HomeGuard
+from workstead._fs.mounts.source import guarded_source
+from workstead._fs.mounts.urls import local_path
 from workstead._fs.paths import PATH_MAX, AnyPath, to_bytes
 from workstead._fs.transfer.entries import Entry, Progress, archive_kind, escaping, reported
 from workstead._fs.transfer.folder_reader import read_file, read_folder
 from workstead._fs.transfer.folder_writer import temporary_name
-from workstead._fs.transfer.guard import HomeGuard
 from workstead._fs.transfer.remote import downloaded, read_source
 from workstead._fs.view import DIRECTORY_MODE, LINK_MODE, View
 from workstead._fs.volume import Spot
@@ -32,9 +33,9 @@ def import_from(
 ) -> None:
     if not (isinstance(source, str) and "://" in source):
         _import(view, *_open_source(view, source, to_bytes(path)), progress)
-    elif source.startswith("file://"):
-        import_from(view, Path(source.removeprefix("file://")), path, progress, options)
-    elif (remote := Source(source, options)).is_file():
+    elif local := local_path(source):
+        import_from(view, Path(local), path, progress, options)
+    elif (remote := guarded_source(source, options, HomeGuard(view.scratch.folder))).is_file():
         with downloaded(remote) as copy:
             import_from(view, Path(copy), path, progress, options)
     else:
@@ -57,7 +58,7 @@ def _import(view: View, entries: Generator[Entry, None, None], target: bytes, pr
 
 def _open_source(view: View, source: str | os.PathLike[str], path: bytes) -> tuple[Generator[Entry, None, None], bytes]:
     """The source's entries, and the directory that they go into."""
-    status, host_path, guard = os.stat(source), os.fsencode(source), HomeGuard(view.scratch)
+    status, host_path, guard = os.stat(source), os.fsencode(source), HomeGuard(view.scratch.folder)
     guard.require_outside(host_path)
     if stat.S_ISDIR(status.st_mode):
         return read_folder(host_path, guard), path
