@@ -22,7 +22,10 @@ class FileLock:
     def acquire(self, *, shared: bool = False, wait: bool = True) -> bool:
         """Take the lock. Without `wait`, return False at once if someone else has it."""
         while True:
-            fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            except OSError as error:  # a host path must not reach an agent
+                raise OSError(error.errno, error.strerror) from None
             try:
                 fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
                 # The last holder may have removed the file, and a lock on a nameless file excludes nobody.

@@ -117,6 +117,7 @@ class Chunks:
             if not any(base.query("SELECT 1 FROM chunks WHERE digest = ?", (digest,)) for base in bases)
         ]
         with own.transaction(durable=False):  # the step's own commit syncs these too
+            own.require_room(sum(len(data) for _, data in new))
             own.execute_many("INSERT OR IGNORE INTO chunks (digest, data) VALUES (?, ?)", new)
         self._pending.clear()
         self._pending_bytes = 0

@@ -14,6 +14,8 @@ from workstead._errors import BusyError, ClosedError, FormatError, file_error
 
 _BUSY_SECONDS = 120
 _WAL_BYTES_KEPT = 8 << 20
+_HEADROOM_BYTES = 8 << 20
+PAGE_SIZE = 4096
 
 
 class Database:
@@ -35,14 +37,14 @@ class Database:
             try:
                 return (self._connection or self._connect()).execute(sql, parameters).fetchall()
             except sqlite3.Error as error:
-                raise translated(error, self.name) from None
+                raise translated(error, self.path, self.name) from None
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._lock:
             try:
                 (self._connection or self._connect()).executemany(sql, rows)
             except sqlite3.Error as error:
-                raise translated(error, self.name) from None
+                raise translated(error, self.path, self.name) from None
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
@@ -73,12 +75,25 @@ class Database:
                 with closing(sqlite3.connect(path)) as copy:
                     reader._connect().backup(copy)
             except sqlite3.Error as error:
-                raise translated(error, self.name) from None
+                raise translated(error, self.path, self.name) from None
+
+    def require_room(self, size: int) -> None:
+        """Refuse new content that would leave too little of the disk to remove anything, which takes writes too."""
+        try:
+            disk, stored = os.statvfs(self.path), self.path.stat().st_size
+        except OSError as error:
+            raise file_error(error.errno or errno.EIO, detail=f"the database of {self.name}") from None
+        # What is written takes room in the WAL, and again in the file, which may yet have to grow for earlier writes.
+        owed = max(0, self.query("PRAGMA page_count")[0][0] * PAGE_SIZE - stored)
+        headroom = min(_HEADROOM_BYTES, disk.f_blocks * disk.f_frsize // 8)
+        if disk.f_blocks and _free_bytes(disk) < 2 * size + owed + headroom:  # some file systems report no sizes
+            raise file_error(errno.ENOSPC)
 
     def shrink(self) -> None:
         """Give free pages back to the file system, a batch at a time so that the WAL stays small."""
         while self.query("PRAGMA freelist_count")[0][0] and self.query("PRAGMA auto_vacuum")[0][0]:
-            self.script("PRAGMA incremental_vacuum(2000)")
+            room = _free_bytes(os.statvfs(self.path.parent)) // PAGE_SIZE
+            self.script(f"PRAGMA incremental_vacuum({min(2000, max(16, room // 4))}); PRAGMA wal_checkpoint(PASSIVE)")
         self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def script(self, sql: str) -> None:
@@ -86,7 +101,7 @@ class Database:
             try:
                 (self._connection or self._connect()).executescript(sql)
             except sqlite3.Error as error:
-                raise translated(error, self.name) from None
+                raise translated(error, self.path, self.name) from None
 
     @property
     def in_transaction(self) -> bool:
@@ -116,7 +131,7 @@ class Database:
                 connection.close()
                 raise
         except sqlite3.Error as error:
-            raise translated(error, self.name) from None
+            raise translated(error, self.path, self.name) from None
         self._connection, self._durable = connection, True
         return connection
 
@@ -126,14 +141,31 @@ class Database:
             connection.close()
 
 
-def translated(error: sqlite3.Error, name: str) -> Exception:
+def _free_bytes(disk: os.statvfs_result) -> int:
+    return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+
+
+def _obstacle_in(folder: Path) -> int:
+    """SQLite keeps the errno to itself, so try a write of our own to learn whether some limit has been met."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(bytes(PAGE_SIZE))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EROFS):
+            return error.errno
+    return errno.EIO
+
+
+def translated(error: sqlite3.Error, path: Path, name: str) -> Exception:
     match getattr(error, "sqlite_errorcode", 0) & 0xFF:
         case sqlite3.SQLITE_FULL:
             return file_error(errno.ENOSPC)
         case sqlite3.SQLITE_IOERR if error.sqlite_errorcode == sqlite3.SQLITE_IOERR_SHMSIZE:
             return file_error(errno.ENOSPC)
         case sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN:
-            return file_error(errno.EIO, detail=f"the database of {name}: {error.sqlite_errorname}")
+            return file_error(_obstacle_in(path.parent), detail=f"the database of {name}: {error.sqlite_errorname}")
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
             return file_error(errno.EROFS, detail=f"the database of {name} cannot be written")
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:

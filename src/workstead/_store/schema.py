@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workstead._errors import FormatError
 from workstead._host.directory import sync
-from workstead._store.database import Database, translated
+from workstead._store.database import PAGE_SIZE, Database, translated
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Wstd")
@@ -61,7 +61,7 @@ def create(path: Path, name: str) -> None:
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as connection:
             connection.executescript(f"""
-                PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL;
+                PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;
                 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
                 BEGIN;
                 PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
@@ -70,7 +70,7 @@ def create(path: Path, name: str) -> None:
                 PRAGMA journal_mode = WAL;
             """)
     except sqlite3.Error as error:
-        raise translated(error, name) from None
+        raise translated(error, path, name) from None
 
 
 def finish(path: Path, name: str) -> None:

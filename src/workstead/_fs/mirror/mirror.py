@@ -121,6 +121,11 @@ class Mirror:
                     )
                 deltas, notices = self._collect(ended.noting(visit.notices, shared_with=sorted(visit.shared_with)))
                 return Collected(changes_of(combined([*visit.saved, deltas])), [*visit.notices, *notices])
+            except OSError:
+                if len(self.tenancy.visits) == 1 and not self._unattended:
+                    with suppress(OSError):  # what was refused may be what fills the disk
+                        self._discard_differences()
+                raise
             finally:
                 del self.tenancy.visits[ended.id]
                 self._settle()
