@@ -29,13 +29,17 @@ class Walls(NamedTuple):
     mounts: Mapping[bytes, Path]
 
 
-def launch(walls: Walls, control: int, info: int, lock: int) -> "subprocess.Popen[bytes]":
-    """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process."""
+def launch(walls: Walls, control: int, info: int, info_read: int) -> "subprocess.Popen[bytes]":
+    """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process.
+
+    bubblewrap gets both ends of the pipe `info`. If we died and left it no reader, SIGPIPE would end it half way,
+    and its child would wait for it for ever.
+    """
     if problem := missing_bubblewrap():
         raise UnavailableError(problem)
     system = host_system(walls.home)
     files = system.files | {f"{OWN}/supervisor.py": Path(__file__).with_name("supervisor.py").read_bytes()}
-    passed = [control, info, lock]
+    passed = [control, info, info_read]
     with ExitStack() as closing:
 
         def as_descriptor(data: bytes) -> str:
@@ -49,7 +53,7 @@ def launch(walls: Walls, control: int, info: int, lock: int) -> "subprocess.Pope
         options += _mounts(walls)
         # Options go by descriptor, to keep the host's paths out of the process list.
         arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
-        supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control), str(lock)]
+        supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control), str(info_read)]
         return subprocess.Popen(
             [*_guard_devices(), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
             stdin=subprocess.DEVNULL,

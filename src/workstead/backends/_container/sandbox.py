@@ -37,13 +37,15 @@ class Sandbox:
 
     def start(self, ownership: int) -> None:
         """The container holds the lock `ownership` too, so that if we die, nobody takes over while it still writes."""
-        self._ownership = ownership
         self.alive = True
         self._keeper.start()
         if not self._ready.wait(_START_SECONDS):
             raise UnavailableError(f"The container did not start in {_START_SECONDS} seconds. Run `workstead doctor`.")
         if self._failure:
             raise self._failure
+        # Not sooner: a container that is orphaned while it starts may never end, and would keep the lock.
+        with suppress(OSError):  # then it has ended, which its first run finds out
+            socket.send_fds(self._control, [b"hold"], [ownership])
 
     def has_processes(self) -> bool:
         return self.alive and self._idle_after != self._started
@@ -100,7 +102,7 @@ class Sandbox:
         info_read, info_write = os.pipe()
         with open(info_read, "rb") as info:
             with self._theirs, open(info_write, "wb"):
-                process = launch(self._walls, self._theirs.fileno(), info_write, self._ownership)
+                process = launch(self._walls, self._theirs.fileno(), info_write, info_read)
             # bubblewrap waits for process 1, and the kernel holds that back until all the others are gone.
             with process:
                 with suppress(OSError, ValueError):

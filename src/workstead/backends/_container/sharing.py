@@ -68,7 +68,8 @@ class Reception:
             listener.listen(128)
             threading.Thread(target=self._accept, args=(listener,), name="workstead-owner", daemon=True).start()
         elif self._listener is not None:
-            (self._mirror.ledger.folder / _SOCKET).unlink(missing_ok=True)
+            with suppress(OSError):  # the next owner replaces it
+                (self._mirror.ledger.folder / _SOCKET).unlink()
             with suppress(OSError):
                 self._listener.shutdown(socket.SHUT_RDWR)  # ends `_accept`
             self._listener = None

@@ -3,8 +3,8 @@
 Commands enter through here because `nsenter` would shed the restrictions. This file runs on the system's
 Python, which may be as old as 3.8, and imports little because every cold start waits for it.
 
-    control socket, from the host   `run`, with descriptors: link, request, stdin, stdout, stderr, and the two
-                                    read ends of stdout and stderr
+    control socket, from the host   `hold`, with a lock to keep for life; then `run`, with descriptors: link,
+                                    request, stdin, stdout, stderr, and the two read ends of stdout and stderr
     control socket, to the host     `idle N`, whenever no process is left, N runs having been started so far
     a run's link, from the host     a signal number; closing it kills the run, or if it has ended hands over its
                                     output, which is then thrown away so that background processes can go on
@@ -73,6 +73,8 @@ class Supervisor:
         message, ancillary, _, _ = self.control.recvmsg(16, _socket.CMSG_SPACE(7 * 4), _socket.MSG_CMSG_CLOEXEC)
         if not message:
             return False
+        if message == b"hold":
+            return True
         link, request, stdin, stdout, stderr, *outputs = memoryview(ancillary[0][2]).cast("i")
         self.started += 1
         run = self.runs[link] = Run(link, outputs, self.started)
@@ -190,7 +192,7 @@ def main() -> None:
     inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
     largest = _LARGEST_FILE if inherited == resource.RLIM_INFINITY else min(inherited, _LARGEST_FILE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
-    os.set_inheritable(int(sys.argv[2]), False)  # a lock that is only ours to hold
+    os.close(int(sys.argv[2]))  # only bubblewrap needed it
     Supervisor(int(sys.argv[1])).serve()
 
 
