@@ -1,7 +1,7 @@
 # Each target does its own set-up, and says what it installs. PYTHON=/path/to/python chooses the interpreter.
 BIN := .venv/bin
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test lint bench soak constraints
 .NOTPARALLEL:
 
 demo:
@@ -25,6 +25,12 @@ bench:
 	@sh scripts/install-system.sh run
 	@sh scripts/make-venv.sh .
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# KILLS=100 is quicker, and SEED=1 takes another course.
+soak:
+	@sh scripts/install-system.sh run
+	@sh scripts/make-venv.sh .
+	PYTHONPATH=tests $(BIN)/python -m crashes.soak $(or $(KILLS),1000) $(or $(SEED),0)
 
 # Run this after changing the dependencies in pyproject.toml.
 constraints:
