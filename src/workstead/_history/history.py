@@ -41,6 +41,9 @@ class History:
 
     def steps(self, limit: int | None = None, *, before: str | None = None) -> list[Step]:
         """The steps, oldest first. `limit` keeps the newest so many, and `before` only those before that step."""
+        if limit is not None and not (isinstance(limit, int) and limit >= 0):
+            raise InvalidArgumentError(f"limit is a number of steps, or None for all, not {limit!r:.80}.")
+        self._ledger.before_access()
         record_lost_runs(self._ledger)
         found: dict[str, Step] = {}
         revision = None if before is None else self._records(before)[-1].revision
@@ -54,18 +57,19 @@ class History:
             revision = records[-1].revision
         return [*reversed(found.values())]
 
-    def diff(self, since: str, until: str | None = None) -> str:
-        """A unified diff from one point to another, or to now."""
+    def diff(self, since: str, until: str | None = None, *, binary: bool = False) -> str:
+        """A unified diff from one point to another, or to now. `binary` adds binary and large files, for git."""
         self._ledger.before_access()
         with self._store.pin():
             end = self._store.steps.head() if until is None else self._revision(until)
-            return patch(self._store.deltas(self._revision(since), end), self._store.chunks())
+            return patch(self._store.deltas(self._revision(since), end), self._store.chunks(), binary=binary)
 
-    def show(self, step: "str | Step | None" = None) -> str:
+    def show(self, step: "str | Step | None" = None, *, binary: bool = False) -> str:
         """The diff of one step: by default, the one that `undo` would take."""
+        self._ledger.before_access()
         with self._store.pin():
             records = self._records(undo.latest_undoable(self._store) if step is None else step)
-            return patch(self._store.deltas_of(records), self._store.chunks())
+            return patch(self._store.deltas_of(records), self._store.chunks(), binary=binary)
 
     def at(self, point: str) -> Files:
         """The files as they were at a point, read-only and without `/tmp` or mounts."""
@@ -141,13 +145,24 @@ class _Past(OpenStep):
         self._point = point
 
     def reading(self) -> View:
-        ledger = self._history._ledger
-        view = View(Stage(ledger.store.tree(self._history._revision(self._point))), ledger.scratch, read_only=True)
+        view = View(_PinnedStage(self._history, self._point), self._history._ledger.scratch, read_only=True)
         view.before_scratch = _refuse_scratch
         return view
 
     def writing(self, op: str, target: object, chunks: object = None) -> AbstractContextManager[View]:
         raise file_error(errno.EROFS, detail="the past cannot be changed")
+
+
+class _PinnedStage(Stage):
+    """Keeps gc away for as long as it is in use, such as by a walk or an export."""
+
+    def __init__(self, history: History, point: str) -> None:
+        self._pin = history._store.pin()
+        try:
+            super().__init__(history._store.tree(history._revision(point)))
+        except BaseException:
+            self._pin.release()
+            raise
 
 
 def _refuse_scratch() -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from workstead._errors import NotFoundError
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.paths import to_text
 from workstead._store import StepRecord, Store
@@ -27,7 +28,10 @@ class Step:
     @cached_property
     def changes(self) -> list[Change]:
         """Read on first use, so the workspace must still be open."""
-        return changes_of(self._store.deltas_of(self._store.steps.with_id(self.id)))
+        with self._store.pin():
+            if not (records := self._store.steps.with_id(self.id)):
+                raise NotFoundError(f"Step {self.id} is past retention. Take a snapshot to keep a point for longer.")
+            return changes_of(self._store.deltas_of(records))
 
 
 def step_of(record: StepRecord, store: Store) -> Step:

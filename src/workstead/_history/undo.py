@@ -5,7 +5,7 @@ import time
 from workstead._errors import ConflictError, NotFoundError
 from workstead._fs.ledger import name_some
 from workstead._fs.paths import to_text
-from workstead._store import Delta, Stage, StepRecord, Store, alike, combined, replay
+from workstead._store import Delta, Node, Stage, StepRecord, Store, alike, combined, replay
 
 _PAGE = 100
 
@@ -14,13 +14,15 @@ def latest_undoable(store: Store) -> str:
     """The newest step that changed something and has not been undone, so that undoing again goes further back."""
     undone: set[str] = set()
     before = None
-    while records := store.steps.before(before, _PAGE, changed_only=True):
+    while records := store.steps.before(before, _PAGE):
         before = records[-1].revision
         for record in records:
-            if record.id not in undone:
-                if record.op != "undo":
-                    return record.id
+            if record.id in undone:
+                continue
+            if record.op == "undo":  # even one that found nothing left to change
                 undone.add(to_text(record.target))
+            elif record.changed and any(delta.kind for delta in store.deltas_of(store.steps.with_id(record.id))):
+                return record.id
     raise NotFoundError("No step in history is left to undo. To go further back, restore a snapshot.")
 
 
@@ -31,7 +33,7 @@ def reverse(store: Store, records: list[StepRecord], stage: Stage) -> None:
     conflicts = _overwritten_between(parts)
     conflicts.update(path for path, now, then in deltas if not alike(now, then) and not alike(stage.find(path), now))
     if any(later.revision > records[-1].revision for later in store.steps.before(None, 1, changed_only=True)):
-        deltas = [_freshly_dated(delta) for delta in deltas if not delta.is_directory_time]
+        deltas = [_redated(delta, stage.find(delta.path)) for delta in deltas]
     if not conflicts:
         conflicts.update(replay(stage, deltas))
     if conflicts:
@@ -54,9 +56,11 @@ def _overwritten_between(parts: list[list[Delta]]) -> set[bytes]:
     return found
 
 
-def _freshly_dated(delta: Delta) -> Delta:
+def _redated(delta: Delta, current: Node | None) -> Delta:
     """A later step may have built something from this file, and `make` would trust that over an older source."""
     path, now, then = delta
-    if now and then and now.content != then.content:
+    if now and then and (now.content != then.content or delta.is_directory_time):
         return Delta(path, now, then._replace(mtime_ns=time.time_ns()))
+    if now and then and current and now.mtime_ns != current.mtime_ns:  # a later step set it
+        return Delta(path, now, then._replace(mtime_ns=current.mtime_ns))
     return delta

@@ -10,7 +10,7 @@ from workstead._errors import BusyError, Error, NotFoundError
 from workstead._fs.mirror.mirror import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._home.layout import Layout
-from workstead._home.names import Name
+from workstead._home.names import Name, is_valid_part
 from workstead._home.templates import Templates
 from workstead._host.directory import remove_tree
 from workstead._store import Store, retention
@@ -113,7 +113,7 @@ class Collector:
                 return
             with templates.hold_layers(alone=True):
                 # Again, now that no fork can begin: there may be workspaces that the first pass did not see.
-                for name in layout.names():
+                for name in _names_in(layout.path / "workspaces"):
                     with suppress(NotFoundError), layout.opened(name) as store:
                         self._named_layers.update(store.layer_digests)
                 for path in self._unnamed(templates):
@@ -124,10 +124,18 @@ class Collector:
             self._report.skipped["layers"] = f"None was deleted, since what cannot be read may need them. {error}"
 
     def _unnamed(self, templates: Templates) -> list[Path]:
-        for name in templates.names():
+        for name in _names_in(self._layout.path / "templates", ".json"):
             with suppress(NotFoundError):
                 self._named_layers.update(templates.load(name)["layers"])
         return [path for path in self._layout.layers.glob("*.db") if path.stem not in self._named_layers]
+
+
+def _names_in(folder: Path, suffix: str = "") -> list[Name]:
+    """Unlike a listing for users, this has those whose database is missing, and raises if a project is unreadable."""
+    projects = filter(Path.is_dir, folder.iterdir()) if folder.exists() else ()
+    paths = (path for project in projects for path in project.iterdir() if path.name.endswith(suffix))
+    names = (Name(path.parent.name, path.name.removesuffix(suffix)) for path in paths if suffix or path.is_dir())
+    return [name for name in names if all(map(is_valid_part, name))]
 
 
 def _size(path: Path) -> int:

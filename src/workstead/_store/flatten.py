@@ -14,7 +14,10 @@ from workstead._store.tree import Tree
 def flatten(store: Store, path: Path) -> None:
     """Nothing comes along that no kept revision shows, such as a file that was deleted before a template was saved."""
     name = store.database.name
-    store.database.copy_to(path)
+    # Row by row, since a page may still hold the bytes of rows that gc deleted.
+    with closing(Database(store.database.path, name)) as reader:
+        reader.script("PRAGMA secure_delete = ON")
+        reader.query("VACUUM INTO ?", (str(path),))
     with closing(Database(path, name)) as copy:
         copy.script("PRAGMA secure_delete = ON")
         with copy.transaction(durable=False):
@@ -26,6 +29,7 @@ def flatten(store: Store, path: Path) -> None:
             copy.query("DELETE FROM meta WHERE key IN ('layers', 'frozen')")
             remove_unnamed_chunks(copy)
         copy.shrink()
+        copy.script("PRAGMA journal_mode = WAL")
     schema.finish(path, name)
 
 

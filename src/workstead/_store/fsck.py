@@ -27,11 +27,11 @@ def problems(store: Store, required: tuple[bytes, ...]) -> Iterator[str]:
 
 
 def _problems(store: Store, required: tuple[bytes, ...]) -> Iterator[str]:
-    for layer in store.layers:
-        yield from (f"SQLite: {text}" for (text,) in layer.query("PRAGMA integrity_check") if text != "ok")
     for layer, digest in zip(store.layers[1:], store.layer_digests, strict=True):
         if digest_of(layer.path) != digest:
             yield f"Rule 12: the layer {digest[:16]} does not have that SHA-256."
+    for layer in store.layers:
+        yield from (f"SQLite: {text}" for (text,) in layer.query("PRAGMA integrity_check") if text != "ok")
 
     # Read before the chunks, so that a step which commits meanwhile is not seen without its content.
     head, contents = store.steps.head(), set()

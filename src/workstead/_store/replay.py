@@ -28,6 +28,9 @@ class _Replay:
     def run(self, deltas: Sequence[Delta]) -> list[bytes]:
         wanted = [merged for delta in deltas if (merged := self._merge(delta))]
         self._rewritten = {after.ino for _, before, after in wanted if before and after and before.ino == after.ino}
+        # A directory with no delta of its own kept its time, as one does under `tar` or `cp -a`.
+        unmoved = {delta.path.rpartition(b"/")[0] for delta in wanted} - {delta.path for delta in deltas}
+        times = [(path, self._directory(path)) for path in unmoved] + [(delta.path, delta.after) for delta in deltas]
         kept: set[bytes] = set()
         # Removals go first, so that a file which was renamed is free to keep its inode.
         for delta in reversed(wanted):
@@ -36,9 +39,9 @@ class _Replay:
             if after is not None:
                 self._place(path, after)
         # Last, since changing a directory's names moves its time.
-        for path, _, after in deltas:
-            if after and after.is_dir and (directory := self._directory(path)):
-                self._stage.set_time(directory, after.mtime_ns)
+        for path, dated in times:
+            if dated and dated.is_dir and (directory := self._directory(path)):
+                self._stage.set_time(directory, dated.mtime_ns)
         return sorted(self._conflicts)
 
     def _merge(self, delta: Delta) -> Delta | None:
