@@ -17,6 +17,7 @@ from workstead._errors import (
     ConflictError,
     Error,
     FormatError,
+    GitError,
     InvalidArgumentError,
     NotFoundError,
     UnavailableError,
@@ -34,6 +35,7 @@ from workstead._workspace.workspace import Workspace, open
 if TYPE_CHECKING:
     from workstead import aio
     from workstead._fs.search import Match
+    from workstead._git.api import Commit, FileStatus, Git, GitResult
     from workstead._history import History, Snapshot, Step
     from workstead._home.gc import GcReport
     from workstead._tools import Image, ToolResult, Tools
@@ -45,11 +47,16 @@ __all__ = [
     "BusyError",
     "Change",
     "ClosedError",
+    "Commit",
     "ConflictError",
     "Error",
+    "FileStatus",
     "Files",
     "FormatError",
     "GcReport",
+    "Git",
+    "GitError",
+    "GitResult",
     "History",
     "Home",
     "Image",
@@ -76,6 +83,7 @@ __all__ = [
 
 # Imported on first use, to keep the command line quick to start.
 _LAZY = {
+    **dict.fromkeys(("Commit", "FileStatus", "Git", "GitResult"), "_git.api"),
     "GcReport": "_home.gc",
     "History": "_history",
     "Snapshot": "_history",

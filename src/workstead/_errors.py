@@ -39,6 +39,10 @@ class UnavailableError(Error):
     """A backend cannot run on this machine, or a source of files cannot be reached."""
 
 
+class GitError(Error):
+    """A git command failed, and changed nothing."""
+
+
 def file_error(code: int, path: str | bytes | None = None, detail: str | None = None) -> OSError:
     """The `OSError` subclass for an errno, naming a path as the agent knows it."""
     message = os.strerror(code) if detail is None else f"{os.strerror(code)} ({detail})"

@@ -12,7 +12,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 
-from workstead._cli.command import JSON, NAME, argument, command, print_json, printable, progress_line, say, workspace
+from workstead._cli.command import (
+    JSON,
+    NAME,
+    argument,
+    command,
+    print_json,
+    printable,
+    progress_line,
+    say,
+    working,
+    workspace,
+)
 from workstead._fs.files import Stat
 
 _PATH = argument("path", metavar="PATH", nargs="?", default=".", help="in the workspace (default: /workspace)")
@@ -24,13 +35,27 @@ _TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l", "other": "?"}
     "bring a folder, an archive or a file into a workspace",
     NAME,
     argument(
-        "source", metavar="SOURCE", help="a folder, a .tar, .tar.gz or .zip, any other file, or an fsspec URL of one"
+        "source",
+        metavar="SOURCE",
+        help="a folder, a .tar, .tar.gz or .zip, any other file, an fsspec URL of one, or a git URL",
     ),
     _PATH,
 )
 def import_(options: Namespace) -> None:
     with workspace(options, create=True) as ws, _plain_warnings(), progress_line("Imported") as progress:
-        ws.fs.import_from(options.source, options.path, progress=progress)
+        if _is_git_url(options.source):
+            with working("Cloning"):
+                ws.git.clone(options.source, options.path)
+        else:
+            ws.fs.import_from(options.source, options.path, progress=progress)
+
+
+def _is_git_url(source: str) -> bool:
+    """Any web address that does not name an archive."""
+    from workstead._fs.transfer.entries import archive_kind
+
+    is_web = source.startswith(("http://", "https://", "git@", "ssh://", "git://"))
+    return is_web and not archive_kind(os.fsencode(source.partition("?")[0]))
 
 
 @command(

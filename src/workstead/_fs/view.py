@@ -124,6 +124,17 @@ class View:
         spots = [directory.below(*child) for child in sorted(directory.volume.children(directory.node).items())]
         return [self._mounted(spot) for spot in spots] if self._mounts else spots
 
+    def listings(self, directories: list[Spot]) -> list[dict[bytes, Node]]:
+        """What each of many directories holds, unsorted. Far cheaper than `children` on each, for walking a tree."""
+        for directory in directories:
+            self._require_directory(directory, 0o500)
+        self.stage.base.preload(spot.node for spot in directories if spot.volume is self.stage)
+        return [directory.volume.children(directory.node) for directory in directories]
+
+    def enter(self, directory: Spot, name: bytes, node: Node) -> Spot:
+        """`child`, for an entry of `listings`."""
+        return self._mounted(directory.below(name, node))
+
     def descendants(self, directory: Spot) -> Iterator[Spot]:
         """Everything beneath a directory, depth first in order of name. Links are not followed."""
         waiting = self.children(directory)[::-1]
@@ -228,7 +239,7 @@ class View:
     def _require_directory(self, spot: Spot, permission: int) -> None:
         if not spot.node.is_dir:
             raise file_error(errno.ENOTDIR, spot.given)
-        if self._as_agent and not spot.node.mode & permission:
+        if self._as_agent and spot.node.mode & permission != permission:
             raise file_error(errno.EACCES, spot.given)
 
     def _require_file(self, spot: Spot, permission: int) -> Node:

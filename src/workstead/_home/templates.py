@@ -21,7 +21,7 @@ from workstead._store.schema import FORMAT_VERSION
 Settings = dict[str, Any]
 
 # A fork starts with its origin's files and these. Not `ttl`, since nothing is deleted unasked.
-_INHERITED = ("backends", "mounts")
+_INHERITED = ("backends", "git_remotes", "mounts")
 
 
 class Templates:

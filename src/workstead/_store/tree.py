@@ -106,14 +106,25 @@ class Tree(Reader):
 
     def children(self, directory: Node) -> dict[bytes, Node]:
         if directory.ino not in self._listings:
-            sql = f"SELECT name, ino FROM entries INDEXED BY entries_listing WHERE parent = ? AND {_VALID}"
-            merged: dict[bytes, int | None] = {}
-            for layer in reversed(self.layers):
-                merged.update(layer.query(sql, (directory.ino, *self._at)))
-            listing = {name: ino for name, ino in merged.items() if ino is not None}
-            self._load(listing.values())
-            self._listings[directory.ino] = listing
+            self.preload([directory])
         return {name: self._named(ino) for name, ino in self._listings[directory.ino].items()}
+
+    def preload(self, directories: Iterable[Node]) -> None:
+        """List many directories in two queries a layer, where `children` would take two each."""
+        wanted = [directory.ino for directory in directories if directory.ino not in self._listings]
+        listings: dict[int, dict[bytes, int]] = {ino: {} for ino in wanted}
+        sql = (
+            "SELECT parent, name, ino FROM entries INDEXED BY entries_listing "
+            f"WHERE parent IN (SELECT value FROM json_each(?)) AND {_VALID}"
+        )
+        for layer in reversed(self.layers if wanted else []):
+            for parent, name, ino in layer.query(sql, (str(wanted), *self._at)):
+                if ino is None:
+                    listings[parent].pop(name, None)
+                else:
+                    listings[parent][name] = ino
+        self._load([ino for listing in listings.values() for ino in listing.values()])
+        self._listings.update(listings)
 
     def entries_of(self, ino: int) -> list[Entry]:
         sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ? AND {_VALID}"

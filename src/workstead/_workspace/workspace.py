@@ -26,6 +26,7 @@ from workstead._workspace import mounting, settings
 from workstead._workspace.settings import Options
 
 if TYPE_CHECKING:
+    from workstead._git.api import Git
     from workstead._history import History
     from workstead._tools import Tools
 
@@ -56,6 +57,12 @@ class Workspace:
             resources.callback(self.runtime._close)
             self._resources = resources.pop_all()
         _open_here.add(self)
+
+    @cached_property
+    def git(self) -> "Git":
+        from workstead._git.api import Git
+
+        return Git(self._ledger)
 
     @cached_property
     def history(self) -> "History":

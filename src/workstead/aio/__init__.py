@@ -6,8 +6,9 @@ async with workstead.aio.open("acme/bug-17") as ws:
 """
 
 from workstead.aio._files import File, Files
+from workstead.aio._git import Git
 from workstead.aio._history import History
 from workstead.aio._runtime import Run, Runtime
 from workstead.aio._workspace import Tools, Workspace, open
 
-__all__ = ["File", "Files", "History", "Run", "Runtime", "Tools", "Workspace", "open"]
+__all__ = ["File", "Files", "Git", "History", "Run", "Runtime", "Tools", "Workspace", "open"]

@@ -10,6 +10,7 @@ from workstead._tools import Tools as BlockingTools
 from workstead._workspace import workspace as blocking
 from workstead.aio._bridge import Closing, Opening, P, Wrapper, awaitable, immediate, in_own_thread, opening
 from workstead.aio._files import Files
+from workstead.aio._git import Git
 from workstead.aio._history import History
 from workstead.aio._runtime import Runtime
 
@@ -64,6 +65,7 @@ class Workspace(Closing[blocking.Workspace]):
         self.name = workspace.name
         self.fs = Files(workspace.fs)
         self.runtime = Runtime(workspace.runtime)
+        self.git = Git(workspace.git)
         self.history = History(workspace.history)
         self.tools = Tools(workspace.tools)
 

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from workstead._git.forms import SYSTEM_CONFIG
+
 USER_ID = 1000
 OWN = "/opt/workstead"
 
@@ -37,7 +39,7 @@ _GENERATED = {
     "/etc/hostname": "workstead\n",
     "/etc/hosts": "127.0.0.1 localhost workstead\n::1 localhost\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-    "/etc/gitconfig": "[user]\nname = agent\nemail = agent@workstead.invalid\n[init]\ndefaultBranch = main\n",
+    "/etc/gitconfig": SYSTEM_CONFIG,
     # The system cannot be written, so `pip install --user` has nothing to break.
     "/etc/pip.conf": "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n",
 }

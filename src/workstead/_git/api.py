@@ -1,0 +1,286 @@
+"""`ws.git`."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from workstead._errors import GitError, InvalidArgumentError
+from workstead._fs.ledger import Ledger
+from workstead._fs.paths import to_text
+from workstead._fs.view import View
+from workstead._git import cli
+from workstead._git.call import Call
+from workstead._git.commands import log as log_command
+from workstead._git.commands.network import directory_for
+from workstead._git.forms import NETWORK_COMMANDS, Arguments, UnsupportedError
+from workstead._git.output.pretty import Described
+from workstead._git.pathspec import Pathspec
+from workstead._git.state import State
+from workstead._git.transport import split_credentials
+
+Path = str | os.PathLike[str]
+Auth = tuple[str, str] | None
+
+
+class FileStatus(NamedTuple):
+    """The letters are those of `git status --short`: `M`, `A`, `D`, `R`, `T`, `?`, or a space."""
+
+    path: str  # from the top of the repository
+    staged: str
+    unstaged: str
+    renamed_from: str | None = None
+
+
+class Commit(NamedTuple):
+    id: str
+    parents: list[str]
+    author: str
+    email: str
+    at: int  # seconds since 1970
+    message: str
+
+
+@dataclass(frozen=True)
+class GitResult:
+    exit_code: int
+    stdout: str  # bytes that are not UTF-8 are surrogates
+    stderr: str
+    notices: list[str]
+
+
+class Git:
+    """Git on the workspace's files, with no container. `repo` is any directory inside a repository.
+
+        ws.git.clone("https://example.com/acme/shop.git", "shop")
+        ws.fs.write_text("shop/NOTES.md", "Totals are off by one.\\n")
+        ws.git.add(repo="shop")
+        ws.git.commit("Add notes", repo="shop")
+
+    A call is one step. One that fails raises `GitError`, and changes nothing. Remotes are reached from the host, and
+    only at URLs that the application itself has given, since the agent can write any URL into `.git/config`.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def cli(
+        self, argv: Sequence[str], *, cwd: Path = ".", env: Mapping[str, str] | None = None, auth: Auth = None
+    ) -> GitResult:
+        """Run a command line, without the word `git`. A failure is an exit code, as it is from git."""
+        try:
+            return self._run(argv, cwd, env or {}, auth)
+        except GitError as error:
+            return GitResult(128, "", f"fatal: {error}\n", [])
+
+    def init(self, path: Path = ".", *, branch: str | None = None) -> None:
+        self._do(".", "init", *_option("--initial-branch", branch), "--", path)
+
+    def clone(
+        self,
+        url: str,
+        path: Path | None = None,
+        *,
+        branch: str | None = None,
+        depth: int | None = None,
+        auth: Auth = None,
+    ) -> str:
+        """Clone over HTTP or HTTPS, and return the directory. `auth` is a user and a token, and is never stored."""
+        path = directory_for(url) if path is None else os.fspath(path)
+        self._do(".", "clone", *_option("--branch", branch), *_option("--depth", depth), "--", url, path, auth=auth)
+        return path
+
+    def fetch(self, remote: str | None = None, *, repo: Path = ".", prune: bool = False, auth: Auth = None) -> None:
+        """`remote` is a name or a URL; by default the branch's own, or `origin`."""
+        self._do(repo, "fetch", *_flag("--prune", prune), "--", *filter(None, [remote]), auth=auth)
+
+    def pull(
+        self, remote: str | None = None, branch: str | None = None, *, repo: Path = ".", auth: Auth = None
+    ) -> None:
+        """Fetch, and fast-forward. Branches that have diverged are an error."""
+        self._do(repo, "pull", "--", *_remote_and(remote, branch), auth=auth)
+
+    def push(
+        self,
+        remote: str | None = None,
+        branch: str | None = None,
+        *,
+        repo: Path = ".",
+        force: bool = False,
+        set_upstream: bool = False,
+        auth: Auth = None,
+    ) -> None:
+        flags = [*_flag("--force", force), *_flag("--set-upstream", set_upstream)]
+        self._do(repo, "push", *flags, "--", *_remote_and(remote, branch), auth=auth)
+
+    def status(self, *, repo: Path = ".") -> list[FileStatus]:
+        """Each path that is staged, changed or untracked, sorted."""
+        with self._reading(repo, "status") as (call, _):
+            state = State(call.repo, Pathspec(), "all")
+        found = {change.path: [b" ", change.letter, None] for change in state.unstaged}
+        for change in state.staged:
+            found.setdefault(change.path, [b" ", b" ", None])[::2] = change.letter, change.renamed_from
+        rows = [(path, *rest) for path, rest in found.items()] + [(path, b"?", b"?", None) for path in state.untracked]
+        return sorted(FileStatus._make(part and to_text(part) for part in row) for row in rows)
+
+    def diff(
+        self, *revisions: str, paths: Sequence[Path] = (), cached: bool = False, stat: bool = False, repo: Path = "."
+    ) -> str:
+        flags = [*_flag("--cached", cached), *_flag("--stat", stat)]
+        return self._do(repo, "diff", *flags, *map(_operand, revisions), "--", *_several(paths))
+
+    def log(
+        self, revision: str | None = None, *, paths: Sequence[Path] = (), limit: int | None = None, repo: Path = "."
+    ) -> list[Commit]:
+        """Newest first. `revision` may be a range, such as `main..topic`."""
+        start = [_operand(revision)] if revision else []
+        with self._reading(repo, "log", *_option("--max-count", limit), *start, "--", *_several(paths)) as (
+            call,
+            parsed,
+        ):
+            shas = log_command.select(call.repo, parsed)[0] if revision or call.repo.head else []
+            return [_commit(Described(call.repo, sha)) for sha in shas]
+
+    def show(self, revision: str = "HEAD", *, repo: Path = ".") -> str:
+        """A commit with its patch, or with `revision:path` a file."""
+        return self._do(repo, "show", _operand(revision), "--")
+
+    def add(self, *paths: Path, repo: Path = ".", force: bool = False) -> None:
+        """Stage these paths, or with none, every change."""
+        self._do(repo, "add", "--all", *_flag("--force", force), "--", *paths)
+
+    def rm(self, *paths: Path, repo: Path = ".", cached: bool = False, force: bool = False) -> None:
+        self._do(repo, "rm", "-r", *_flag("--cached", cached), *_flag("--force", force), "--", *paths)
+
+    def commit(
+        self,
+        message: str,
+        *,
+        repo: Path = ".",
+        all: bool = False,
+        amend: bool = False,
+        allow_empty: bool = False,
+        author: tuple[str, str] | None = None,
+    ) -> str:
+        """Commit what is staged, and return the commit's id. `author` is a name and an email."""
+        flags = [*_flag("--all", all), *_flag("--amend", amend), *_flag("--allow-empty", allow_empty)]
+        env = dict(zip(("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"), author, strict=True)) if author else {}
+        made: list[bytes | None] = []
+        argv = ["commit", "--quiet", *flags, f"--message={message}"]
+        if self._run(argv, repo, env, None, lambda call: made.append(call.repo.head)).exit_code:
+            raise GitError("There is nothing to commit. Stage changes with add(), or pass allow_empty=True.")
+        return to_text(made[0] or b"")
+
+    def branch(self, name: str, start: str | None = None, *, repo: Path = ".") -> None:
+        self._do(repo, "branch", "--", name, *filter(None, [start]))
+
+    def checkout(self, revision: str, *, create: bool = False, repo: Path = ".") -> None:
+        """Switch to a branch or a commit; with `create`, to a new branch."""
+        self._do(repo, "checkout", *(["-b", revision] if create else [_operand(revision), "--"]))
+
+    def restore(self, *paths: Path, staged: bool = False, source: str | None = None, repo: Path = ".") -> None:
+        self._do(repo, "restore", *_flag("--staged", staged), *_option("--source", source), "--", *paths)
+
+    def reset(self, revision: str = "HEAD", *, mode: str = "mixed", repo: Path = ".") -> None:
+        """`mode` is `soft`, `mixed` or `hard`."""
+        self._do(repo, "reset", f"--{mode}", _operand(revision), "--")
+
+    def rev_parse(self, revision: str = "HEAD", *, repo: Path = ".") -> str:
+        return self._do(repo, "rev-parse", _operand(revision)).strip()
+
+    def ls_files(self, *paths: Path, repo: Path = ".") -> list[str]:
+        return self._do(repo, "ls-files", "-z", "--", *paths).split("\0")[:-1]
+
+    def _do(self, cwd: Path, *argv: Path, auth: Auth = None) -> str:
+        return self._run([os.fspath(word) for word in argv], cwd, {}, auth).stdout
+
+    def _run(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        auth: Auth,
+        then: Callable[[Call], None] | None = None,
+    ) -> GitResult:
+        if isinstance(argv, str) or not all(isinstance(word, str) and "\0" not in word for word in argv):
+            raise InvalidArgumentError("argv is a list of strings, such as ['status', '--short'].")
+        with _explained():
+            arguments = Arguments(argv)
+            network = _NamedByApplication(self._ledger, arguments, auth)
+            with self._step(arguments) as view:
+                call = Call(view, view.locate(cwd).path, env, network=network)
+                exit_code = cli.run(call, arguments)
+                if then is not None:
+                    then(call)
+        network.remember()
+        return GitResult(exit_code, to_text(bytes(call.stdout)), to_text(bytes(call.stderr)), call.notices)
+
+    def _step(self, arguments: Arguments) -> AbstractContextManager[View]:
+        if arguments.command in cli.READING_COMMANDS:
+            return nullcontext(self._ledger.reading())
+        slow = arguments.command in NETWORK_COMMANDS
+        return (self._ledger.writing_at_length if slow else self._ledger.writing)("git", arguments.command)
+
+    @contextmanager
+    def _reading(self, cwd: Path, *argv: Path) -> Iterator[tuple[Call, Arguments]]:
+        view = self._ledger.reading()
+        with _explained():
+            call, arguments = Call(view, view.locate(cwd).path, {}), Arguments([os.fspath(word) for word in argv])
+            with cli.session(call, arguments):
+                yield call, arguments
+
+
+class _NamedByApplication:
+    def __init__(self, ledger: Ledger, arguments: Arguments, auth: Auth) -> None:
+        self._store = ledger.store
+        self._auth = auth
+        names = arguments.names if arguments.command in (*NETWORK_COMMANDS, "remote") else []
+        self._given = {split_credentials(name)[0] for name in names if "://" in name}
+
+    def admit(self, url: str) -> Auth:
+        if url not in self._given and url not in (self._store.setting("git_remotes") or ()):
+            raise GitError(f"the remote {url} was not named by the application. If you trust it, pass it as the remote")
+        return self._auth
+
+    def remember(self) -> None:
+        if self._given and not self._given <= set(known := self._store.setting("git_remotes") or ()):
+            self._store.set_setting("git_remotes", sorted({*known, *self._given}))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise GitError(f"{error}. Real git, in the container backend, can do this.") from None
+
+
+def _commit(found: Described) -> Commit:
+    author = found.author
+    parents = [sha.decode() for sha in found.parents]
+    return Commit(
+        found.sha.decode(), parents, to_text(author.name), to_text(author.email), author.seconds, to_text(found.message)
+    )
+
+
+def _flag(name: str, is_set: bool) -> list[str]:
+    return [name] if is_set else []
+
+
+def _option(name: str, value: object) -> list[str]:
+    return [] if value is None else [f"{name}={value}"]
+
+
+def _operand(revision: str) -> str:
+    if revision.startswith("-"):
+        raise InvalidArgumentError(f"{revision!r} is not a revision.")
+    return revision
+
+
+def _remote_and(remote: str | None, branch: str | None) -> list[str]:
+    return [remote or "origin", branch] if branch else [remote] if remote else []
+
+
+def _several(paths: Sequence[Path]) -> Sequence[Path]:
+    return [paths] if isinstance(paths, str) else paths

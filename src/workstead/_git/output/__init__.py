@@ -1,0 +1,1 @@
+"""What git prints, to the byte."""

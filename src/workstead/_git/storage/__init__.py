@@ -1,0 +1,1 @@
+"""What lies in `.git`: objects, packs, refs, the index and configuration."""
