@@ -15,7 +15,7 @@ system_has python3 || missing="$missing python3"
 system_has pip3 || missing="$missing python3-pip"
 [ "$(id -u)" != 0 ] || system_has unshare || missing="$missing util-linux"
 if [ "$1" = test ]; then
-    for program in git gcc curl strace; do
+    for program in git gcc curl patch strace; do
         system_has $program || missing="$missing $program"
     done
     [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"

@@ -202,3 +202,11 @@ def test_gc_can_keep_every_step(ws, option):
     ws.close()
     report = workstead.Home().gc(**{"keep_steps": 0, "keep_seconds": 0, option: math.inf})
     assert (report.steps_forgotten, report.skipped) == (0, {})
+
+
+def test_keeping_no_steps_frees_what_the_last_one_removed(ws, home):
+    ws.fs.write_bytes("big", os.urandom(3_000_000))
+    ws.fs.remove("big")
+    ws.close()
+    workstead.Home().gc(keep_steps=0, keep_seconds=0)
+    assert (folder_of(home) / "workspace.db").stat().st_size < 200_000

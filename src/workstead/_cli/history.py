@@ -47,12 +47,16 @@ def log(options: Namespace) -> None:
     argument("since", metavar="SINCE", nargs="?", help=f"{_POINT} (default: show the last change)"),
     argument("until", metavar="UNTIL", nargs="?", help="default: now"),
     argument("--step", metavar="ID", help="show that step's own changes"),
+    argument("--binary", action="store_true", help="with binary and large files, for git apply"),
 )
 def diff(options: Namespace) -> None:
     if options.since and options.step:
         raise InvalidArgumentError("Give either SINCE or --step.")
     with workspace(options) as ws:
-        text = ws.history.diff(options.since, options.until) if options.since else ws.history.show(options.step)
+        if options.since:
+            text = ws.history.diff(options.since, options.until, binary=options.binary)
+        else:
+            text = ws.history.show(options.step, binary=options.binary)
     if sys.stdout.isatty():
         print("\n".join("\t".join(map(printable, line.split("\t"))) for line in text.split("\n")), end="")
     else:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from workstead._errors import FormatError, InvalidArgumentError
-from workstead._fs.mounts.mount import without_secrets
 from workstead._fs.mounts.source import Source
+from workstead._fs.mounts.urls import without_secrets
 from workstead._fs.paths import DURABLE_TREES
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name

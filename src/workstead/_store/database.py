@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -67,15 +67,6 @@ class Database:
             finally:
                 if connection.in_transaction:
                     self.query("ROLLBACK")
-
-    def copy_to(self, path: Path) -> None:
-        """A consistent copy, made through a connection of its own so that other threads go on meanwhile."""
-        with closing(Database(self.path, self.name)) as reader:
-            try:
-                with closing(sqlite3.connect(path)) as copy:
-                    reader._connect().backup(copy)
-            except sqlite3.Error as error:
-                raise translated(error, self.path, self.name) from None
 
     def require_room(self, size: int) -> None:
         """Refuse new content that would leave too little of the disk to remove anything, which takes writes too."""

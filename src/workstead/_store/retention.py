@@ -7,6 +7,7 @@ from contextlib import suppress
 from workstead._store.chunks import digests_of, pin_lock
 from workstead._store.database import Database
 from workstead._store.schema import LIVE
+from workstead._store.steps import StepRecord
 from workstead._store.store import Store
 
 KEEP_STEPS = 1000
@@ -19,6 +20,9 @@ def prune(store: Store, keep_steps: int, keep_seconds: float) -> int | None:
     with pin_lock(database) as pins, database.transaction():
         if not pins.acquire(wait=False):
             return None
+        if keep_steps == 0 and any(step.changed for step in store.steps.before(None, 1)):
+            # The newest step always stays, as the head. Let that be one which holds on to nothing.
+            store.commit(store.stage(), lambda _: StepRecord(StepRecord.new_id(), "gc", b""))
         horizon = _horizon(store, keep_steps, keep_seconds)
         [(forgotten,)] = database.query("SELECT count(*) FROM steps WHERE revision <= ?", (horizon,))
         if horizon > store.horizon:

@@ -6,6 +6,7 @@ import stat
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from workstead._store.chunks import CHUNK_SIZE, DIGEST_SIZE, Chunks
 from workstead._store.content import Content
@@ -137,6 +138,18 @@ class Stage(Reader):
         now = time.time_ns()
         self._set_entry(directory, name, None, now)
         self._set_entry(new_directory, new_name, node.ino, now)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block raises, take back what it staged, and keep what was staged before."""
+        nodes, entries = dict(self.nodes), {parent: dict(names) for parent, names in self.entries.items()}
+        for node in nodes.values():
+            self.chunks.track(None, node)  # its content must outlast being replaced in the block
+        try:
+            yield
+        except BaseException:
+            self.nodes, self.entries, self._names = nodes, entries, None
+            raise
 
     def new_ino(self) -> int:
         ino = next(self._numbers)

@@ -10,8 +10,6 @@ from workstead._errors import InvalidArgumentError
 from workstead._fs.mounts.urls import absolute, public_options, without_secrets
 from workstead._fs.paths import DURABLE_TREES, WORKSPACE, AnyPath, is_within, to_bytes, to_text
 
-__all__ = ["Mount", "checked", "without_secrets"]
-
 
 @dataclass(frozen=True)
 class Mount:
