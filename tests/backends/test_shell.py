@@ -53,6 +53,54 @@ def test_a_name_that_is_not_utf8_can_be_worked_on(ws):
     assert (result.stdout, ws.fs.listdir("d"), ws.fs.read_bytes(b"e/caf\xe9")) == ("x", [], b"x")
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "for d in d .; do ls -lAF $d; done; ls -a d e; ls nope; echo $?",
+        "ls --classify d; ls -1 /usr > /dev/null; echo $?",
+        r'for n in 1 2; do sed -i "${n}a\\    x\ny" old; done; cat old',
+        r"cat old | sed -n -e '/[/]a/!{h;s/a/i\nb/;G' -e '1i\  x\n\ty' -e 'p}' | cat; : $?",
+        "while read line; do sed -n 1p old; echo $line; done < new",
+        "echo 1p > script; sed -n -f script < old; sed -nf script new; sed 1q - < old; : $?",
+        "x=copy; cat bytes | tee $x | tee -a $x /dev/null > last; cksum copy last",
+        "x=u; diff -$x old new; diff old new; diff -q old new; diff old old; echo $?; diff old nope; echo $?",
+        "diff <(echo a) <(echo b); echo $?; echo a | diff - old; echo $?; sed 1d <(cat old)",
+        "echo a | tee >(cat > piped) /dev/stderr; sleep 0.1; cat piped",
+        "echo old | xargs ls -l; find d -name f -exec ls -l {} +; (cd d; ls -l)",
+    ],
+)
+def test_the_corrected_programs_serve_scripts_that_are_not_proved(ws, source):
+    def answer(backend):
+        ws.history.restore(start)
+        ws.run("touch -d 2020-01-02 * d/* .", backend="container")
+        result = ws.run(source, backend=backend)
+        return result.exit_code, result.stdout_bytes, result.stderr_bytes
+
+    files = {"old": b"a\nb\nc", "new": b"a\nc\nd\n", "bytes": bytes(range(256)), "d/f": b"x", "e/.g": b""}
+    for name, content in files.items():
+        ws.fs.write_bytes(name, content)
+    start = ws.history.snapshot()
+    assert answer("shell") == answer("container")
+
+
+def test_both_backends_have_one_environment_user_umask_and_time_zone(ws):
+    source = "env | grep -v '^_=\\|^SHLVL=' | sort; id; whoami; umask; date +%Z%z; pwd; echo ~"
+    assert run(ws, source).stdout == ws.run(source, backend="container").stdout
+
+
+def test_a_missing_program_points_to_the_container(ws):
+    result = run(ws, "python3 -V")
+    assert result.exit_code == 127
+    assert "no python3. The container backend would have it" in result.notices[0]
+
+
+def test_a_timeout_stops_a_program_of_our_own(ws):
+    ws.fs.write_text("a", "".join(f"{n * n % 1009}\n" for n in range(20_000)))
+    ws.fs.write_text("b", "".join(f"{n**3 % 1009}\n" for n in range(20_000)))
+    assert run(ws, "while :; do diff a b; done", timeout=0.3).status == "timed_out"
+    assert ws.run("diff a b; " * 50, timeout=0.05).status == "timed_out"
+
+
 def test_a_syntax_error_is_exit_2(ws):
     result = run(ws, "if then")
     assert result.exit_code == 2 and "syntax error" in result.stderr
@@ -79,7 +127,7 @@ def test_a_loop_of_appends_stores_only_its_result(ws, home):
 )
 def test_a_runaway_script_ends_and_the_next_one_works(ws, source):
     assert run(ws, source, timeout=1).exit_code != 0
-    assert run(ws, "echo ok").stdout == "ok\n"
+    assert run(ws, "echo ok | head").stdout == "ok\n"
 
 
 def test_a_worker_that_passes_its_memory_cap_dies_alone(ws, monkeypatch):
@@ -90,7 +138,7 @@ def test_a_worker_that_passes_its_memory_cap_dies_alone(ws, monkeypatch):
     _pool.pool.retire(0)
     assert (result.status, result.exit_code, result.changes) == ("lost", 125, [])
     assert "memory" in result.stderr and not ws.fs.exists("partial")
-    assert run(ws, "echo ok").stdout == "ok\n"
+    assert run(ws, "echo ok | head").stdout == "ok\n"
 
 
 def test_a_file_too_large_for_it_is_an_error(ws):
@@ -104,13 +152,13 @@ def test_workers_are_shared_and_go_when_idle(ws, monkeypatch):
     _pool.pool.retire(0)
     with workstead.open("acme/other") as other:
         for workspace in (ws, other, ws):
-            run(workspace, "true")
+            run(workspace, "printf a")
     assert len(workers()) == 1
     os.kill(workers()[0], signal.SIGKILL)
     eventually(lambda: not workers())
     monkeypatch.setattr(_pool, "IDLE_SECONDS", 0.1)
     _pool.pool.retire(0)
-    assert run(ws, "echo ok").stdout == "ok\n"
+    assert run(ws, "printf ok").stdout == "ok"
     eventually(lambda: not workers())
 
 
@@ -119,8 +167,8 @@ def test_runs_queue_when_every_worker_is_busy(ws, monkeypatch):
     monkeypatch.setattr(_pool, "MOST_WORKERS", 1)
     hog = ws.runtime.exec("echo up; sleep 100", backend="shell")
     next(iter(hog))
-    assert run(ws, "echo late", timeout=0.2).status == "timed_out"
-    queued = ws.runtime.exec("echo late", backend="shell")
+    assert run(ws, "echo late | head", timeout=0.2).status == "timed_out"
+    queued = ws.runtime.exec("echo late | head", backend="shell")
     hog.kill()
     assert queued.result().stdout == "late\n"
 

@@ -80,6 +80,28 @@ def patterns(extended, classes=regex.CLASSES):
 BASIC, EXTENDED = patterns(extended=False), patterns(extended=True)
 
 
+_escapes = [
+    "\\n",
+    "\\t",
+    "\\\\",
+    "\\ ",
+    "\\\n",
+    "\\\n ",
+    "\\x27",
+    '\\"',
+    "\\\\n",
+    "\\.",
+    "\\d065",
+    "\\o101",
+    "\\a",
+    "\\b",
+]
+SED_TEXT = concatenated(
+    ["\\", "\\", "\\\n", "\\\n", " ", "", " \\", "\\\\"],
+    joined(pick(["x", "n", "é", " ", "  ", "\t", ";", "}", "/", "&", "#", "'", *_escapes, "\\c", "\\r", "\\é"]), 1, 5),
+)
+
+
 def sed_scripts(pattern):
     address = mostly(pick(["1", "2", "3", "5", "$", "99"]), mostly(concatenated(["/"], pattern, ["/"]), count), 2)
     addresses = st.one_of(st.just(""), address, concatenated(address, [","], mostly(address, pick(["+1", "+3"]))))
@@ -93,6 +115,10 @@ def sed_scripts(pattern):
         pick(["", "", "g", "g", "p", "gp", "2"]),
     )
     forms = {"d": st.just("d"), "p": st.just("p"), "q": st.just("q"), "s": substitution}
+    forms |= {name: concatenated([name], SED_TEXT) for name in "aci"}
+    forms["r"] = concatenated(["r ", "r"], ["b.py", "d/.hid", "nope", "d"], ["\n"])
+    inner = concatenated(st.just("") | address, st.one_of(list(forms.values())))
+    forms["{"] = concatenated(["{", " {\n "], joined(inner, 1, 2, "\n"), ["\n}", "\n}", "}", ";}"])
     command = mostly(substitution, st.one_of([forms[name] for name in sed.COMMANDS]), 1)
     line = concatenated(addresses, [""] * 8 + ["!", " "], command)
     return mostly(line, concatenated(line, [";", " ; ", "\n"], line, ["", ";"]), 2)
@@ -127,9 +153,80 @@ FIND = _find_arguments()
 _format = joined(pick(["%s", "%s", "%%", "a", " ", "é", "\\n", "\\t", "\\\\", "'", "%d"]), 1)
 _echo_option = pick([[], [], ["-n"], ["-e"], ["-e"], ["-ne"], ["--"], ["---"], ["--help"]])
 _one_file = st.lists(file, min_size=1, max_size=1)
+_one_directory = st.lists(directory, min_size=1, max_size=1)
+_sources_and_target = st.builds(
+    lambda sources, last: [*sources, last], mostly(files, _one_directory, 2), new_name | directory
+)
+_test = st.builds(
+    lambda first, *rest: [*first, *rest], pick([[], ["!"]]), pick(["-d", "-e", "-f", "-s", "-x"]), file | directory
+)
+_path_text = joined(pick(["a", ".py", "/", "/", ".", "é", " "]), most=5)
+_chmod_mode = pick(["644", "755", "0600", "444"]) | concatenated(
+    joined(pick("ugoa"), most=2), ["+", "-"], joined(pick("rwx"), 1, 2)
+)
+_separator = pick([[], [], [], ["-F:"], ["-F", "/"], ["-F,"], ["-F;"], ["-F="], ["-F."]])
+_comparison = concatenated(["NR", "NR "], ["<", "<=", "==", ">= ", ">", "!="], ["1", "2", "4", "0"])
+_awk_value = pick(["$0", "$1", "$2", "$12", "$NF", "NR", "NF", '": "', '"\\t"', '""', '"%s"', '"1"'])
+_awk_values = concatenated(_awk_value, joined(concatenated([", ", ",", " ", ""], _awk_value), most=2))
+_awk_program = concatenated(
+    st.just("") | _comparison | concatenated(_comparison, [" && ", "||"], _comparison),
+    pick(["", "{print}"]) | concatenated(["{print ", " { print "], _awk_values, ["}", " }"]),
+)
+_tr_set = pick(["[:lower:]", "[:upper:]"]) | joined(
+    pick([*"ab1 ._-*/=:]", "a-z", "A-Z", "0-9", "\\n", "\\t", "\\\\", "[", "é"]), 1, 3
+)
+_launched = st.deferred(
+    lambda: st.one_of([arguments(name) for name in ("cat", "echo", "grep", "head", "ls", "pwd", "rm", "true")])
+)
+_XARGS_OPTIONS = [[], [], ["-r"], ["-n1"], ["-n", "2"], ["-I{}"], ["-I", "{}"], ["-0"]]
+FOR_ITEMS = [
+    ["cat"],
+    ["grep", "-l", "a"],
+    ["grep", "-n", "k"],
+    ["wc", "-l"],
+    ["ls", "-d"],
+    ["echo", "-"],
+    ["head", "-n1"],
+]
+FOR_ITEMS += [["rm"], ["rm", "-f"], ["sed", "-i", "s/a/X/"], ["chmod", "+x"], ["cat", "{}"], ["false"], ["basename"]]
+# Commands that need something before or after them to show what they do.
+SETTINGS = {
+    "cd": ["{} && pwd && ls && ls ..", "{}; pwd"],
+    "exit": ["{}", "false; {}; echo after", "true || {}; echo after", "echo a && {}"],
+    "rmdir": ["mkdir -p empty; {}"],
+    "sort": ["{}", "cat -n b.py | {}"],
+    "tee": ["cat a.txt | {}", "{} < d/a.txt | wc -c", "echo a | {} > /dev/null", "{}"],
+    "tr": ["{} < a.txt", "cat b.py | {}"],
+    "xargs": [
+        "echo a.txt b.py d/a.txt | {}",
+        "ls d/e/*.py *.txt | {}",
+        "true | {}",
+        "{} < a.txt",
+        "echo ' a.txt ' | {}",
+    ],
+}
 
 # For each program: from the options chosen, the operands.
 OPERANDS = {
+    "[": lambda _: _test.map(lambda words: [*words, "]"]),
+    "awk": lambda _: st.builds(lambda *parts: [*parts[0], *parts[1:]], _separator, _awk_program, file),
+    "basename": lambda _: st.builds(lambda path, rest: [path, *rest], _path_text, st.lists(_path_text, max_size=1)),
+    "bash": lambda _: st.deferred(lambda: scripts).map(lambda script: ["-c", script]),
+    "chmod": lambda _: st.builds(lambda mode, rest: [mode, *rest], _chmod_mode, files | _one_directory),
+    "cp": lambda _: _sources_and_target,
+    "cut": lambda _: _one_file,
+    "diff": lambda _: st.lists(file, min_size=2, max_size=2),
+    "dirname": lambda _: _path_text.map(lambda path: [path]),
+    "env": lambda _: st.builds(list.__add__, pick([[], ["A=1"], ["A=", "B=c=d"], ["LANG=C"]]), _launched),
+    "exit": lambda _: st.lists(pick(["0", "1", "7", "256", "300", "-1", "x"]), max_size=1),
+    "mv": lambda _: _sources_and_target,
+    "rmdir": lambda _: mostly(st.just(["empty"]), _one_directory, 1),
+    "tee": lambda _: st.lists(new_name, max_size=2),
+    "test": lambda _: _test,
+    "timeout": lambda _: st.builds(list.__add__, pick([["60"], ["60s"], ["1m"]]), _launched),
+    "touch": lambda _: st.lists(new_name | file, min_size=1, max_size=2),
+    "tr": lambda _: st.builds(lambda *words: list(words), st.just("-d") | _tr_set, _tr_set),
+    "xargs": lambda _: st.builds(list.__add__, pick(_XARGS_OPTIONS), pick([*FOR_ITEMS, [], ["echo", "<{}>"]])),
     "cat": lambda _: files,
     "cd": lambda _: directory.map(lambda path: [path]),
     "echo": lambda _: st.builds(list.__add__, _echo_option, st.lists(text, max_size=3)),
@@ -144,12 +241,13 @@ OPERANDS = {
     "pwd": lambda _: st.just([]),
     "rm": lambda _: st.lists(mostly(file, directory, 3), min_size=1, max_size=2),
     "sed": _sed_operands,
-    "sort": lambda _: _one_file,
+    "sort": lambda options: st.just([]) if "-n" in options else _one_file,
     "tail": lambda _: files,
     "true": lambda _: st.just([]),
     "uniq": lambda _: _one_file,
     "wc": lambda _: files,
 }
+_list = joined(pick(["1", "2", "3", "1-2", "2-", "2-4", "-2", "3-1", "0"]), 1, 2, ",")
 VALUES = {
     ("grep", "-e"): BASIC,
     **{("grep", name): count for name in ("-m", "-A", "-B", "-C")},
@@ -158,6 +256,10 @@ VALUES = {
     **{("head", name): count for name in ("-n", "-c", "-NUM")},
     **{("tail", name): count for name in ("-c", "-NUM")},
     ("tail", "-n"): concatenated(["", "+"], count),
+    ("cut", "-c"): _list,
+    ("cut", "-f"): _list,
+    ("cut", "-d"): pick([" ", " ", "/", "a", "\\", "-", "é", "ab"]),
+    ("diff", "-U"): pick("0125"),
     ("nl", "-b"): pick("aaatn"),
     ("sed", "-e"): BASIC_SED,
 }
@@ -172,8 +274,10 @@ def options_of(name):
 def arguments(draw, name, option=None):
     """The words of one command, with `option` among them."""
     others = options_of(name)
-    room = 0 if not others or (option and name in ("head", "tail", "wc")) else 2 if len(others) > 3 else 1
+    room = 0 if not others or (option and name in ("diff", "head", "tail")) else 2 if len(others) > 3 else 1
     options = [option] * bool(option) + (draw(st.lists(pick(others), max_size=room)) if room else [])
+    if name == "cut":
+        options = ["-d", "-f"] if "-d" in options else options[:1] or ["-f"]
     if any(chosen.startswith("--") for chosen in options):
         options.append("-r")
     words = []
@@ -191,12 +295,41 @@ def arguments(draw, name, option=None):
 
 
 def commands(name, option=None):
-    return arguments(name, option).map(shlex.join)
+    plain = arguments(name, option).map(shlex.join)
+    return st.builds(str.format, pick(SETTINGS.get(name, ["{}"])), plain)
+
+
+_search = pick([["d/", "-type", "f"], [".", "-type", "f", "-name", "*.py"], ["-name", "*.txt"], ["d"], ["nope"]])
+_executed = st.builds(lambda inner, end: ["-exec", *inner, "{}", end], pick(FOR_ITEMS), pick(";+"))
+finds_that_execute = st.builds(lambda search, action: shlex.join(["find", *search, *action]), _search, _executed)
+_wildcard = joined(pick(["*", "*", "?", "d/", "/", "a", ".", ".py", "e/", "'a'", "' '", "\\*", "link", "[ab]"]), 1, 3)
+wildcards = concatenated(
+    [
+        "echo ",
+        "echo ",
+        "ls -d ",
+        "cat ",
+        "wc -c ",
+        "grep -c a ",
+        "rm -f ",
+        "cd d; echo ",
+        "echo /workspace/",
+        "echo ./",
+    ],
+    _wildcard,
+    ["", "", " | cat", " > new", " *.txt"],
+)
+counted_lines = joined(
+    concatenated(["", " ", "     "], ["0", "1", "01", "2", "9", "10", "10"], ["", " a", " B", "\ta", " é"], ["\n"]),
+    1,
+    9,
+)
 
 
 _double_quoted = joined(pick(["a", " ", "'", "\\\\", '\\"', "\\$", "\\`", "\\a", "$ ", "\\\n", "\n", "*", "#", "é"]))
 _piece = st.one_of(
     pick(["a", "1", "2", "=", "}", "]", "!", "#", "%", "^", "é", "\\ ", "\\'", "\\$", "\\\\", "\\*", "\\\n", "''"]),
+    pick(["~", "~/a", "{}", "{a}", "@{1}", "{", "a~1"]),
     text.map(shlex.quote),
     concatenated(['"'], _double_quoted, ['"', '"', '$"']),
 )
@@ -216,11 +349,12 @@ _source = st.one_of(
     concatenated(["cat < ", "wc -l <", "grep a <", "sed 2q < "], file.map(shlex.quote)),
     concatenated(["cat <<< "], _word),
     pick(["true", "false", "pwd", "cd d", "cd ..", "cat", "cat nope", "rm -r ../d", "mkdir new", "ls"]),
+    pick(["A=1 ls", "A='a b' B= cat a.txt", "ls nope", "exit 3", "touch new", "ls ~", "mv b.py c.py"]),
 )
 _filters = ["cat", "cat -n", "nl", "sort", "uniq -c", "wc -l", "wc -c", "head -2", "tail -c3", "grep -v a", "grep -i K"]
-_filter = concatenated([" | ", "|", " |\n "], [*_filters, "sed -n '$p'", "sed s/./X/g", "true", "grep -c ."])
+_filter = concatenated([" | ", "|", " |\n "], [*_filters, "sed -n '$p'", "sed s/./X/g", "true", "grep -c .", "tee t"])
 _redirection = mostly(
-    pick(["", "", "", " 2>/dev/null", " 2>&1", " >/dev/null", " > /dev/null 2>&1"]),
+    pick(["", "", "", " 2>/dev/null", " 2>&1", " >/dev/null", " > /dev/null 2>&1", " 2>&1 >new"]),
     concatenated([" > ", ">", " >> ", " 1>", " 2>", " &>"], (new_name | file).map(shlex.quote)),
     2,
 )

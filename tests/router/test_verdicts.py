@@ -1,6 +1,7 @@
 """What the router decides from a script's text."""
 
-import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workstead._runtime.router import inspect
-from workstead._runtime.router.table import PROGRAMS
 
 
 @pytest.mark.parametrize(
@@ -32,9 +32,18 @@ def test_everyday_scripts_are_proved(source):
     [
         ("python3 a.py", "python3 is not on the allow-list"),
         ("echo a && git status", "git is not"),
-        ("ls -la", "ls -l is not"),
-        ("ls -a", "ls -a is not"),
-        ("sed -i '1a text' f", "the command a"),
+        ("ls -li", "ls -i is not"),
+        ("sed -i 'y/a/b/' f", "the command y"),
+        ("find . | xargs python3", "python3 is not"),
+        ("find . -exec python3 {} +", "python3 is not"),
+        ("timeout 5 env A=1 bash -c 'ls; python3'", "python3 is not"),
+        ("echo ${a:-$(python3 -V)}", "runs python3"),
+        ("env LC_ALL=C sort f", "LC_ALL"),
+        ("find . -exec rm -r {} +", "anything but the files"),
+        ("cat a | tee b | head -1", "middle of a pipeline"),
+        ("cat a | tee a", "both read and write"),
+        ("ls | xargs -n1 rm", "middle of a pipeline"),
+        ("grep -r a . > found", "does not name"),
         ("sed -in p f", "sed -in is not"),
         ("sed 's/a\\|ab/x/' f", "a substitution with |"),
         ("sed 's/a/\\n/; s/.*/x/' f", "after a newline"),
@@ -43,10 +52,10 @@ def test_everyday_scripts_are_proved(source):
         ("find . -delete", "-delete"),
         ("echo $HOME", "a variable"),
         ('echo "$(date)"', "a substitution"),
-        ("cat *.py", "a wildcard"),
+        ("cat [ab].py", "a wildcard"),
         ("echo x{},a}", "braces"),
-        ("cat ~/a", "~"),
-        ("A=1 cat f", "sets a variable"),
+        ("cat ~root/a", "~"),
+        ("A=1; cat f", "sets a variable"),
         ("cat f &", "background"),
         ("echo 'a", "not closed"),
         ("echo a &&", "missing"),
@@ -57,9 +66,8 @@ def test_everyday_scripts_are_proved(source):
         ("cat /tmp/a", "outside the durable trees"),
         ("cat a/../b", "dots"),
         ("cat f | sort > ./f", "both read and write"),
-        ("ls > listing", "while it lists"),
-        ("rm f | cat", "middle of a pipeline"),
-        ("cd d; rm -r ../d", "working directory"),
+        ("ls | sort > listing", "while it lists"),
+        ("rm f | cat f", "middle of a pipeline"),
         pytest.param("echo " + "a" * 70_000, "longer than 64 KiB", id="long"),
     ],
 )
@@ -69,7 +77,7 @@ def test_the_rest_is_declined_with_a_reason(source, reason):
 
 def test_a_here_document_may_be_of_any_length():
     body = "a line that ends in E\n" * 100_000
-    assert list(inspect(f"cat <<E > f\n{body}E\necho done", {}).proof.held.values()) == [body]
+    assert inspect(f"cat <<E > f\n{body}E\necho done", {}).proof.pipelines[0][1][0].document == body
 
 
 @pytest.mark.parametrize("name", ["PATH", "HOME", "LANG", "LC_ALL", "POSIXLY_CORRECT", "BASH_ENV", "GREP_COLORS"])
@@ -115,7 +123,9 @@ def test_a_mention_of_a_custom_command_is_not_a_use(source):
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=400)
 @given(
-    st.sampled_from(["", "sed '", "grep -E '", "grep '", "find ", "cat <<", "head -"]),
+    st.sampled_from(
+        ["", "sed '", "grep -E '", "grep '", "find ", "cat <<", "head -", "xargs ", "find -exec ", "[ ", "tr ", "awk "]
+    ),
     st.text("'\"\\\n <>|&;#$(){}[]^*-:,/=12Easp\r\udcff", max_size=12),
     st.sampled_from(["", "'"]),
 )
@@ -124,8 +134,7 @@ def test_any_text_gets_a_proof_or_a_reason_of_one_line(start, middle, end):
     assert verdict.proof is not None if verdict.obstacle is None else verdict.obstacle.isprintable()
 
 
-def test_the_manual_lists_every_program_and_option():
-    manual = (Path(__file__).parents[2] / "docs/auto.md").read_text()
-    for name, program in PROGRAMS.items():
-        (row,) = (line for line in manual.splitlines() if re.match(rf"\|[^|]*`{name}`", line))
-        assert {*program.flags, *program.valued, *program.aliases} <= set(re.findall(r"-[\w-]+", row)), name
+def test_the_manual_has_the_table_as_it_is_now():
+    script = Path(__file__).parents[2] / "scripts/list-allowed.py"
+    done = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

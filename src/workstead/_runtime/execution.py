@@ -98,6 +98,9 @@ class Execution:
             self._run._signals.send_again()
 
     def _attempt(self, job: Job) -> Result:
+        if self._plan.refusal:
+            self._explain(job, self._plan.refusal)
+            return self._commit(job, self._result(job, "refused"))
         try:
             exit_code = self._start(self._plan.backend).run(job)
         except BaseException as error:

@@ -9,6 +9,7 @@ from workstead._fs.mirror import Mirror
 from workstead._runtime.backend import Backend, BashBackend
 from workstead._runtime.request import USER_PROGRAMS, Request
 from workstead._runtime.router import Verdict, inspect
+from workstead._store import Tree
 
 JOINS_CONTAINER = "the container has live processes, which it must see"
 
@@ -18,6 +19,7 @@ class Plan(NamedTuple):
     reason: str
     fallback: Backend | None = None  # if set, the first attempt is speculative
     notice: str | None = None
+    refusal: str | None = None  # if set, nothing runs
 
     def after(self, unforeseen: str, *, is_auto: bool) -> "Plan":
         """What to do once the speculative attempt has been dropped."""
@@ -40,6 +42,7 @@ class Planner:
         # Whether a command may write must not depend on where it happens to run.
         peers = (b for b in self._emulated.values() if not self._container or b.read_only == self._container.read_only)
         self._isolate = next(peers, None)
+        self._installed: tuple[int, set[str] | None] = (-1, None)  # as of a revision
 
     def plan(self, request: Request, has_input: bool) -> Plan:
         if request.backend == "auto":
@@ -61,6 +64,8 @@ class Planner:
             return Plan(container, "the workspace has no shell isolate to match it")
         verdict = self._inspect(request, isolate)
         obstacle = _obstacle(verdict, has_input)
+        if container is None and verdict.obstacle and (refusal := self._refusal(request.source, isolate)):
+            return Plan(isolate, f"it would be refused: {refusal}", refusal=refusal)
         if custom := sorted(verdict.programs.intersection(isolate._own_programs)):
             return Plan(isolate, f"{custom[0]} is a custom command", notice=_unproved(verdict.obstacle))
         if container is None:
@@ -72,6 +77,17 @@ class Planner:
             return Plan(container, JOINS_CONTAINER)
         return Plan(isolate, "every part of it is proved equal to bash and GNU", fallback=container)
 
+    def _refusal(self, source: str, isolate: BashBackend) -> str | None:
+        from workstead._runtime.router.faults import known_fault
+
+        if not (fault := known_fault(source, isolate._own_programs)):
+            return None
+        return (
+            f"Nothing was run, because in the shell isolate {fault}, and this workspace has no container. "
+            "Open it with Container() among its backends (`workstead doctor` says what that needs), "
+            f"or name the backend {isolate.id!r} to run it anyway."
+        )
+
     def _inspect(self, request: Request, isolate: BashBackend) -> Verdict:
         return inspect(request.source, request.env, isolate._own_programs)
 
@@ -80,15 +96,14 @@ class Planner:
         for program in verdict.programs.intersection(container._own_programs):
             return f"a toolchain has its own {program}"
         tree = self._ledger.store.tree()
-        node = tree.root
-        for name in USER_PROGRAMS.encode().split(b"/")[1:]:
-            if (found := tree.lookup(node, name)) is None:
-                return None
-            if not (node := found).is_dir:
-                return f"{USER_PROGRAMS} is not a plain directory"
-        for program in verdict.programs:
-            if tree.lookup(node, program.encode()):
-                return f"{USER_PROGRAMS} has its own {program}"
+        revision, installed = self._installed
+        if revision != tree.revision:
+            installed = _installed_programs(tree)
+            self._installed = tree.revision, installed
+        if installed is None:
+            return f"{USER_PROGRAMS} is not a plain directory"
+        for program in verdict.programs.intersection(installed):
+            return f"{USER_PROGRAMS} has its own {program}"
         return None
 
     def _no_such(self, id: str) -> Exception:
@@ -99,6 +114,17 @@ class Planner:
         if not self._backends:
             return NotFoundError("This workspace holds files only. To run commands, open it with backends=[...].")
         return NotFoundError(f"No backend answers to {id!r}. Name one of: {', '.join(self._backends)}.")
+
+
+def _installed_programs(tree: Tree) -> set[str] | None:
+    """The names among the agent's own programs, or None if that cannot be told."""
+    node = tree.root
+    for name in USER_PROGRAMS.encode().split(b"/")[1:]:
+        if (found := tree.lookup(node, name)) is None:
+            return set()
+        if not (node := found).is_dir:
+            return None
+    return {name.decode(errors="replace") for name in tree.children(node)}
 
 
 def _obstacle(verdict: Verdict, has_input: bool) -> str | None:

@@ -4,12 +4,13 @@ import errno
 import os
 import stat
 
-from workstead._worker.guard import HELD, Guard
+from workstead._worker.guard import OUTPUT, Guard
 from workstead._worker.host import Host
 from workstead._worker.system import SystemFiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
 Metadata = tuple[int, int, int]  # mode with its type bits, size, mtime in nanoseconds
@@ -40,8 +41,8 @@ class RemoteFiles:
 
     def stat(self, path: bytes) -> Metadata:
         guard = self._guard
-        if guard and path.startswith(HELD):
-            return stat.S_IFREG | 0o644, len(guard.held.get(path, b"")), 0
+        if guard and path in guard.held:
+            return stat.S_IFREG | 0o644, len(guard.held[path]), 0
         if path == b"/home" or self._is_system(path):  # the engine passes through it on the way to /home/agent
             return self.system.stat(path)
         folder, _, name = path.rpartition(b"/")
@@ -73,7 +74,7 @@ class RemoteFiles:
             return self._read(path)
         self.stat(path)
         data = guard.held[path] if path in guard.held else self._read(path)
-        self._meet(guard.check_content(path, data))
+        self._meet(guard.check_content(data))
         return data
 
     def _read(self, path: bytes) -> bytes:
@@ -91,8 +92,8 @@ class RemoteFiles:
         return self._shown(self._ask("readlink", _real(path)))
 
     def change(self, operation: str, path: bytes, argument: object) -> None:
-        if self._guard and path.startswith(HELD) and isinstance(argument, bytes):
-            self._meet(self._guard.hold(path, argument, append=operation == "append"))
+        if self._guard and path == OUTPUT and isinstance(argument, bytes):
+            self._meet(self._guard.hold(argument, append=operation == "append"))
             return
         if path == b"/dev/null" and operation in ("write", "append"):
             return
@@ -111,6 +112,12 @@ class RemoteFiles:
         else:
             self.forget()
             self._ask(operation, _real(first), _real(path))
+
+    def real_words(self, words: "Sequence[str]") -> "Sequence[str]":
+        return [word.translate(_UNDISGUISE) for word in words]
+
+    def shown_words(self, words: "Sequence[str]") -> "Sequence[str]":
+        return [word.translate(_DISGUISE) for word in words]
 
     def explain(self, error: BaseException) -> tuple[int, str]:
         """The errno and the message for whatever an operation raised."""

@@ -1,4 +1,4 @@
-"""The conditions under which the router's proof of a script holds, checked against the data as it runs.
+"""The conditions under which the router's proof of a command holds, checked against the data as it runs.
 
 Each check returns what is wrong, or None.
 """
@@ -6,11 +6,10 @@ Each check returns what is wrong, or None.
 import stat
 
 Watch = tuple[tuple[str, ...], tuple[str, ...] | None, bool]  # needs, needles, whether case is ignored
-Conditions = tuple[dict[str, str], dict[str, list[Watch]], set[str], set[str]]  # as the router's `Proof` has them
+# Files handed over with the command; its watch; last names that must be directories; the errors it may report.
+Conditions = tuple[dict[bytes, bytes], Watch | None, set[str], set[str]]
 
-HELD = b"/.held-"
-_KNOWN_ERRORS = HELD + b"errors"
-_NO_ERRORS = HELD + b"silence"
+INPUT, OUTPUT = b"/.held-input", b"/.held-output"
 _MOST_OUTPUT = 1_000_000  # find and ls cut theirs short, a little past this
 _DEEPEST = 60  # the engine refuses paths that Linux takes
 # The only characters beyond ASCII that may pass for ASCII letters when case is ignored.
@@ -19,22 +18,13 @@ _LOOKALIKES = {"\u0130".encode(): b"i", "\u0131".encode(): b"i", "\u017f".encode
 
 class Guard:
     def __init__(self, conditions: Conditions) -> None:
-        held, watches, directories, errors = conditions
-        self.held = {path.encode(): content.encode() for path, content in held.items()}
-        self._watches = {path.encode(): watch for path, watch in watches.items()}
+        self.held, self._watch, directories, self._errors = conditions
+        self.held[OUTPUT] = b""
         self._directories = {name.encode() for name in directories}
-        self._errors = errors
 
-    def hold(self, path: bytes, data: bytes, *, append: bool) -> str | None:
-        if path == _KNOWN_ERRORS:
-            return self.check_errors(data.decode(errors="replace"))
-        if path == _NO_ERRORS:
-            return "it mixes an error message into its output" if data else None
-        self.held[path] = self.held.get(path, b"") + data if append else data
-        return self.check_size(len(self.held[path]))
-
-    def check_size(self, output: int) -> str | None:
-        return "its output is too large for the isolate" if output > _MOST_OUTPUT else None
+    def hold(self, data: bytes, *, append: bool) -> str | None:
+        self.held[OUTPUT] = self.held[OUTPUT] + data if append else data
+        return "its output is too large for the isolate" if len(self.held[OUTPUT]) > _MOST_OUTPUT else None
 
     def check_errors(self, text: str) -> str | None:
         *lines, rest = text.split("\n")
@@ -54,11 +44,9 @@ class Guard:
     def check_name(self, name: bytes) -> str | None:
         return "a file name has a letter with unusual cases" if any(odd in name for odd in _LOOKALIKES) else None
 
-    def check_content(self, path: bytes, data: bytes) -> str | None:
-        for watch in self._watches.get(path if path.startswith(HELD) else b"", ()):
-            if flaw := _flaw(data, *watch):
-                return f"it reads data that {flaw}"
-        return None
+    def check_content(self, data: bytes) -> str | None:
+        flaw = self._watch and _flaw(data, *self._watch)
+        return f"it reads data that {flaw}" if flaw else None
 
 
 def _flaw(data: bytes, needs: tuple[str, ...], needles: tuple[str, ...] | None, ignore_case: bool) -> str | None:
@@ -66,25 +54,36 @@ def _flaw(data: bytes, needs: tuple[str, ...], needles: tuple[str, ...] | None, 
         return "has carriage returns"
     if "final-newline" in needs and data and not data.endswith(b"\n"):
         return "lacks a final newline"
+    if "plain-spaces" in needs and (b"\v" in data or b"\f" in data):
+        return "has form feeds or vertical tabs"
+    if "whole-numbers" in needs and not all(map(_starts_with_a_count, data.splitlines())):
+        return "has lines that do not start with a whole number"
     if data.isascii() and b"\0" not in data:
         return None
-    if needles is not None and not _has_any(data, needles, ignore_case):
+    if needles is not None and not has_any(data, needles, ignore_case):
         return None
     if b"\0" in data or not _is_utf8(data):
         return "is not UTF-8 text"
     if "ascii" in needs:
         others = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
-        if needles is None or _has_any(others, needles, ignore_case):
+        if needles is None or has_any(others, needles, ignore_case):
             return "is not ASCII, where the pattern depends on what is a letter"
     return None
 
 
-def _has_any(data: bytes, needles: tuple[str, ...], ignore_case: bool) -> bool:
-    if ignore_case:
-        data = data.lower()
+def has_any(data: bytes, needles: tuple[str, ...], ignore_case: bool) -> bool:
+    if not ignore_case:
+        return any(needle.encode() in data for needle in needles)
+    data = data.lower()
+    if not data.isascii():
         for odd, letter in _LOOKALIKES.items():
-            data = data.replace(odd, letter)
-    return any((needle.lower() if ignore_case else needle).encode() in data for needle in needles)
+            data = data.replace(odd, letter) if odd[:1] in data else data
+    return any(needle.lower().encode() in data for needle in needles)
+
+
+def _starts_with_a_count(line: bytes) -> bool:
+    number = line.lstrip(b" ").partition(b" ")[0].partition(b"\t")[0]
+    return number.isdigit() and len(number) < 15
 
 
 def _is_utf8(data: bytes) -> bool:

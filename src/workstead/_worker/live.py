@@ -1,7 +1,9 @@
 """Run a script with its output streamed as bytes, its input fed as it comes, and the host's commands at hand."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -9,16 +11,27 @@ from bashkit import Bash, CommandContext
 
 from workstead._worker.files import RemoteFiles
 from workstead._worker.host import Host
-from workstead._worker.touch import touch
 
 _INPUT_POLL = 0.005
+_SUBSTITUTED = re.compile(r"/dev/fd/[0-9]{2}")
 
 Command = Callable[[CommandContext], Awaitable[int]]
+ShellMaker = Callable[[str, dict[str, str]], Bash]  # from a directory and an environment
 
 
-def run_live(shell: Bash, host: Host, files: RemoteFiles, source: str, commands: list[str], has_input: bool) -> int:
+def run_live(
+    shell: Bash,
+    host: Host,
+    files: RemoteFiles,
+    new_shell: ShellMaker,
+    source: str,
+    commands: list[str],
+    programs: list[str],
+    has_input: bool,
+) -> int:
     files.system.load()
-    shell.add_command("touch", _as_command(partial(touch, files)))
+    for name in programs:
+        shell.add_command(name, _as_command(partial(_call_program, host, files, new_shell)))
     for name in commands:
         shell.add_command(name, _as_command(partial(_call_host, host, files)))
     if has_input:
@@ -62,6 +75,57 @@ async def _call_host(host: Host, files: RemoteFiles, context: CommandContext) ->
     stdin = b"".join([piece async for piece in context.stdin])
     exit_code, stdout, stderr = host.call("command", context.name, context.argv, stdin, context.cwd, context.env)
     files.forget()
+    return await _answer(context, exit_code, stdout, stderr)
+
+
+async def _call_program(host: Host, files: RemoteFiles, new_shell: ShellMaker, context: CommandContext) -> int:
+    kind, *details = host.call("program", context.name, files.real_words(context.argv), context.cwd, context.env)
+    while kind == "input":
+        files.forget()
+        kind, *details = host.call("program input", *details, b"".join([piece async for piece in context.stdin]))
+    files.forget()
+    if kind == "engine":
+        arguments, reads_input = details
+        return await _call_engine(
+            new_shell(context.cwd, context.env), context, files.shown_words(arguments or context.argv), reads_input
+        )
+    return await _answer(context, *details)
+
+
+async def _call_engine(shell: Bash, context: CommandContext, arguments: Sequence[str], reads_input: bool) -> int:
+    """A command that we have replaced is out of reach in its own shell, so run it in another, over the same files."""
+
+    async def feed(inner: CommandContext) -> int:
+        async for piece in context.stdin:
+            await inner.stdout.write(piece)
+        return 0
+
+    async def relay(inner: CommandContext) -> int:
+        """Each shell keeps its process substitutions to itself."""
+        if context.name == "tee":
+            context.fs.write_file(inner.argv[0], b"".join([piece async for piece in inner.stdin]))
+        else:
+            await inner.stdout.write(context.fs.read_file(inner.argv[0]))
+        return 0
+
+    async def stdout(data: bytes) -> None:
+        await context.stdout.write(data)
+
+    async def stderr(data: bytes) -> None:
+        await context.stderr.write(data)
+
+    shell.add_command("__feed_input", _as_command(feed))
+    shell.add_command("__relay", relay)
+    arrow = ">" if context.name == "tee" else "<"
+    words = (f"{arrow}(__relay {word})" if _SUBSTITUTED.fullmatch(word) else shlex.quote(word) for word in arguments)
+    script = " ".join(["__feed_input |" * reads_input, context.name, *words])
+    result = await shell.execute(script, stdout=stdout, stderr=stderr, capture=0)
+    if result.error:
+        await stderr(f"{context.name}: {result.error}\n".encode())
+    return result.exit_code
+
+
+async def _answer(context: CommandContext, exit_code: int, stdout: bytes, stderr: bytes) -> int:
     if stderr:
         await context.stderr.write(stderr)
     if stdout:

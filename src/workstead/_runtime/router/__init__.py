@@ -1,7 +1,7 @@
 """Decide, from its text alone, whether a script is one that the shell isolate runs exactly as bash does.
 
-`parser` reads the script, `table` holds each command to the allow-list, and `proof` restates it for the engine,
-with the conditions on data that only running it can settle.
+`parser` reads the script, `table` is the allow-list, and `proof` holds each command and pipeline to it, noting the
+conditions on data that only running it can settle.
 """
 
 from collections.abc import Collection, Mapping
@@ -32,7 +32,7 @@ def inspect(source: str, env: Mapping[str, str], custom: Collection[str] = ()) -
         check_environment(env)
     except UnprovedError as why:
         return Verdict(str(why), programs | _custom_commands(source, custom), True)
-    return Verdict(None, programs, proof.reads_input, proof)
+    return Verdict(None, frozenset(proof.programs()), proof.reads_input, proof)
 
 
 def _custom_commands(source: str, custom: Collection[str]) -> frozenset[str]:

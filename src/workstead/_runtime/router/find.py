@@ -1,8 +1,9 @@
-"""The forms of find: tests of names and types, joined in the usual ways."""
+"""The forms of find: tests of names and types, joined in the usual ways, and a final `-exec`."""
 
 from collections.abc import Callable
 
 from workstead._runtime.router.form import Call, is_count, is_glob, shown
+from workstead._runtime.router.launchers import ITEM, inherit_for_items
 
 DEPTHS = ("-maxdepth", "-mindepth")
 TESTS: dict[str, Callable[[str], bool]] = {
@@ -15,9 +16,11 @@ _MOST_WORDS = 100
 
 
 def check_find(call: Call) -> None:
-    words = list(call.operands)
-    if len(words) > _MOST_WORDS:
+    if len(call.operands) > _MOST_WORDS:
         raise call.unproved("with so many arguments")
+    if "-exec" in call.operands:
+        _check_exec(call)
+    words = list(call.operands)
     while words and not words[0].startswith(("-", "!", "(", ")", ",")):
         call.paths.append(words.pop(0))
     while len(words) > 1 and words[0] in DEPTHS and is_count(words[1]):
@@ -41,3 +44,35 @@ def check_find(call: Call) -> None:
             raise call.unproved(f"with {shown(word)} there")
     if open_groups or wants_test:
         raise call.unproved("with an unfinished expression")
+
+
+def _check_exec(call: Call) -> None:
+    """Leave the search in the operands, and the word that ends the command as the value of the option."""
+    index = call.operands.index("-exec")
+    search, (*command, end) = call.operands[:index], call.operands[index:]
+    del command[:1]
+    is_batch = end == "+" and command[-1:] == [ITEM] and not any(ITEM in word for word in command[:-1])
+    if not command or not (is_batch or end == ";") or ";" in command or "+" in command:
+        raise call.unproved("with anything after its -exec")
+    depth = 0
+    for word in search:
+        depth += (word == "(") - (word == ")")
+        if word == "-o" and not depth:
+            raise call.unproved("-exec after -o")
+    call.operands, call.options = search, [("-exec", end)]
+    call.launched, call.check_launched = command, _check_executed
+
+
+def _check_executed(call: Call, inner: Call) -> None:
+    """The search is finished before the first command starts, which must make no difference."""
+    inherit_for_items(call, inner)
+    words = call.operands
+    only_files = any(
+        words[index : index + 2] == ["-type", "f"]
+        and words[:index].count("(") == words[:index].count(")")
+        and not {"!", "-not"}.intersection(words[index - 1 : index])
+        for index in range(len(words))
+    )
+    in_place = inner.program in ("chmod", "rm", "sed") and inner.paths == [ITEM]
+    if inner.changes and not (only_files and in_place and len(call.paths) < 2):
+        raise call.unproved(f"-exec {inner.program} on anything but the files of one tree")

@@ -27,7 +27,9 @@ def check_grep(call: Call) -> None:
         call.options.append(("-e", call.operands.pop(0)))
     call.read_files()
     if "-r" in flags:
-        call.walks, call.reads_input = True, False
+        call.walks = call.reads_unnamed = True
+        call.reads_input = False
+    call.stops_early = bool(flags & {"-l", "-m", "-q", "-I"})
     if flags & _FILTERS:
         _check_filters(call)
     _check_patterns(call, call.values("-e"))

@@ -1,7 +1,8 @@
-"""A strict parser for the part of bash in which every word is a constant. It declines all the rest."""
+"""A strict parser for the part of bash in which every word is a constant or a wildcard. It declines all the rest."""
 
 import re
 
+from workstead._runtime.request import ENVIRONMENT
 from workstead._runtime.router.form import UnprovedError, shown
 
 LONGEST_SCRIPT = 64 * 1024  # here-documents aside; it keeps every command within Linux's limits on arguments
@@ -10,21 +11,19 @@ _TOKEN = re.compile(
     r"""(?:[ \t]|\\\n)*+(?:\#[^\n]*+)?+
     (?: (?P<redirection> [0-9]*+(?:<<[<-]?|<[&>]?|>[>&|]?) | &>>? )
       | (?P<operator> &&|\|[|&]?|[;\n] )
-      | (?P<word> (?: [^ \t\n|&;<>()'"\\$`*?\[{] | '[^']*+' | \\.
+      | (?P<word> (?: [^ \t\n|&;<>()'"\\$`] | '[^']*+' | \\.
                     | "(?: [^"\\$`] | \\. | \$(?=["\ |/)]|\\[^\n]) )*+" )++ )
       | (?P<other> .|\Z ) )""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\\n|\\(.)|(~)""", re.DOTALL)
+_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\\n|\\(.)""", re.DOTALL)
+_SPECIAL = re.compile(r"[*?\[{~]")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*+=")
 _ESCAPED = re.compile(r"""\\\n|\\([$`"\\])""")
 
 _SYNTAX = {
     "$": "a variable or a substitution",
     "`": "a command substitution",
-    "*": "a wildcard",
-    "?": "a wildcard",
-    "[": "a wildcard or a test in brackets",
-    "{": "braces",
     "(": "parentheses",
     ")": "parentheses",
     "&": "a background job",
@@ -34,8 +33,13 @@ _SYNTAX = {
 }
 
 
+class Wildcard(str):
+    """A word with `*` or `?` in it, as it stands if nothing matches. No other such character in it was quoted."""
+
+
 class Command:
     def __init__(self) -> None:
+        self.assignments: dict[str, str] = {}
         self.words: list[str] = []
         self.redirections: list[list[str]] = []  # operator and target; for "<<" and "<<-", the document itself
 
@@ -60,9 +64,12 @@ class _Parser:
         while True:
             kind, text = self._next()
             if kind == "word":
-                if not command.words and "=" in text:
-                    raise UnprovedError("it sets a variable")
-                command.words.append(_unquoted(text))
+                if command.words or "=" not in text:
+                    command.words.append(_word(text))
+                elif _ASSIGNMENT.match(text) and "~" not in text:
+                    name, _, command.assignments[name] = _unquoted(text).partition("=")
+                else:
+                    raise UnprovedError("it sets a variable in an unusual way")
                 continue
             if kind == "redirection":
                 command.redirections.append(self._redirection(text))
@@ -75,6 +82,8 @@ class _Parser:
                 else:
                     pipelines.append((joint, [command]))
                 joint, command = text if text in ("|", "&&", "||") else ";", Command()
+            elif command.assignments:
+                raise UnprovedError("it sets a variable")
             elif command.redirections or (text != "\n" and (text or joint != ";")):
                 raise UnprovedError("a command is missing beside an operator")
             if text in ("\n", ""):
@@ -90,7 +99,7 @@ class _Parser:
         if self._position > self._limit:
             raise UnprovedError(f"it is longer than {LONGEST_SCRIPT >> 10} KiB, here-documents aside")
         if kind == "other" and text:
-            raise UnprovedError(f"it uses {_SYNTAX[text]}")
+            raise UnprovedError(f"it uses {_SYNTAX[text]}{_substituted(self._source[token.end() - 1 : self._limit])}")
         # Bash joins continued lines first, so the two halves of `2>` or `>&` may lie on either side of one.
         if kind != "operator" and "\\\n" in text and self._source.startswith(("<", ">"), self._position):
             raise UnprovedError("it continues a line inside a redirection")
@@ -100,7 +109,9 @@ class _Parser:
         kind, text = self._next()
         if kind != "word":
             raise UnprovedError(f"its redirection {shown(operator)} has no plain target")
-        redirection = [operator, _unquoted(text)]
+        if "<<" in operator and "~" in text:
+            raise UnprovedError("it uses ~ in an unusual place")
+        redirection = [operator, _unquoted(text) if "<<" in operator else _word(text)]
         if operator.endswith(("<<", "<<-")) and not operator.endswith("<<<"):
             if not redirection[1].isprintable() or not redirection[1] or "\n" in text:
                 raise UnprovedError("a here-document has an unusual delimiter")
@@ -135,14 +146,38 @@ class _Parser:
         raise UnprovedError("a here-document is not closed")
 
 
+def _substituted(rest: str) -> str:
+    """The program in the next command substitution, for the reason's sake."""
+    inner = re.search(r"(?:\$\(|`) *+([\w./-]++)", rest) if rest[0] in '$`"' else None
+    return f" (which runs {shown(inner[1])})" if inner else ""
+
+
+def _word(text: str) -> str:
+    word = _unquoted(text)
+    if text == "[" or not _SPECIAL.search(text):
+        return word
+    bare = _QUOTED.sub(lambda piece: "" if piece[0] == "\\\n" else "'", text)
+    if "[" in bare:
+        raise UnprovedError("it uses a wildcard or a test in brackets")
+    if "{" in bare and ("," in bare or ".." in bare):
+        raise UnprovedError("it uses braces")
+    if bare == "~" or bare.startswith("~/"):
+        word = ENVIRONMENT["HOME"] + word[1:]
+    elif "~" in bare and (bare[0] == "~" or "=" in bare):
+        raise UnprovedError("it uses ~ in an unusual place")
+    if not (wildcards := bare.count("*") + bare.count("?")):
+        return word
+    if wildcards != word.count("*") + word.count("?") or "[" in word or "\\" in word:
+        raise UnprovedError("it uses a wildcard with quoted special characters")
+    return Wildcard(word)
+
+
 def _unquoted(word: str) -> str:
     return _QUOTED.sub(_unquoted_piece, word)
 
 
 def _unquoted_piece(piece: re.Match[str]) -> str:
-    single, double, escaped, tilde = piece.groups()
-    if tilde:
-        raise UnprovedError("it uses ~")
+    single, double, escaped = piece.groups()
     if double and "\\" in double:
         return _ESCAPED.sub(lambda escape: escape[1] or "", double)
     return single or double or escaped or ""

@@ -2,10 +2,8 @@
 
 from workstead._runtime.router.form import UnprovedError, shown
 
-HELD = "/.held-"  # the start of the names under which the worker holds pipes and here-documents
-
 _DURABLE = ("/workspace/", "/home/agent/")
-_ENGINES_OWN = ("dev", "proc", HELD[1:])  # it may answer for these without asking
+_ENGINES_OWN = ("dev", "proc", ".held-")  # it may answer for these without asking
 _LONGEST, _DEEPEST = 1000, 40
 
 

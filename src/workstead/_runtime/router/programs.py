@@ -1,6 +1,8 @@
 """The checks for programs whose arguments have no grammar of their own."""
 
-from workstead._runtime.router.form import NO_CR, TEXT, Call, shown
+import re
+
+from workstead._runtime.router.form import ASCII, NO_CR, TEXT, WHOLE_NUMBERS, Call, is_count, is_positive, shown
 from workstead._runtime.router.paths import last_name
 
 
@@ -11,7 +13,6 @@ def check_bare(call: Call) -> None:
 
 def check_cat(call: Call) -> None:
     call.read_files()
-    call.when_missing = "{}"
 
 
 def check_cd(call: Call) -> None:
@@ -37,22 +38,12 @@ def check_head_or_tail(call: Call) -> None:
     if len(call.options) > 1:
         raise call.unproved("with several counts")
     call.read_files()
+    call.stops_early = call.program == "head"
 
 
 def check_ls(call: Call) -> None:
-    if "-R" in call.flags and ("-d" in call.flags or any(path.endswith("/") for path in call.operands)):
-        raise call.unproved("-R with -d or a final slash")
-    if "-F" in call.flags and any(path.endswith("/") for path in call.operands) and "-d" in call.flags:
-        raise call.unproved("-dF with a final slash")
-    call.operands = call.paths = sorted(call.operands)  # GNU sorts them, and the engine does not
-    call.options = list(dict.fromkeys(call.options))
+    call.paths = call.operands
     call.walks = True
-    call.when_missing = "cannot access '{}'"
-    call.stops_when_missing = len(call.paths) > 1
-
-
-def check_mkdir(call: Call) -> None:
-    _changes_operands(call)
 
 
 def check_nl(call: Call) -> None:
@@ -70,7 +61,7 @@ def check_printf(call: Call) -> None:
 
 
 def check_rm(call: Call) -> None:
-    _changes_operands(call)
+    check_changes(call)
     if any(last_name(path) in (".", "..") for path in call.paths):
         raise call.unproved("of . or ..")
     call.when_missing = "cannot remove '{}'"
@@ -79,20 +70,81 @@ def check_rm(call: Call) -> None:
 def check_sort_or_uniq(call: Call) -> None:
     if len(call.operands) > 1:
         raise call.unproved("with several files")
-    call.read_files(TEXT, NO_CR)
+    if call.flags >= {"-n", "-u"}:
+        raise call.unproved("-n with -u")
+    call.read_files(TEXT, NO_CR, *[WHOLE_NUMBERS] * ("-n" in call.flags))
 
 
 def check_wc(call: Call) -> None:
-    if len(call.flags) != 1:
-        raise call.unproved("without exactly one of -l and -c")
+    if len(call.flags) != 1 and not call.operands:  # the columns' width depends on what kind of file the input is
+        raise call.unproved("with several counts of its input")
     call.read_files()
 
 
-def _changes_operands(call: Call) -> None:
+def check_changes(call: Call) -> None:
     if not call.operands:
         raise call.unproved("with no operand")
     call.paths = call.operands
     call.changes = True
+
+
+def check_source_and_target(call: Call) -> None:
+    check_changes(call)
+    if len(call.paths) < 2 or any(last_name(path) in (".", "..") for path in call.paths[:-1]):
+        raise call.unproved("of . or .., or with no target")
+
+
+def check_chmod(call: Call) -> None:
+    if len(call.operands) < 2 or not re.fullmatch(r"0?[0-7]{3}|(?:[ugoa]*\+|[ugoa]+-)[rwx]+", call.operands[0]):
+        raise call.unproved("with options or an unusual mode")
+    call.paths = call.operands[1:]
+    call.changes = True
+
+
+def check_diff(call: Call) -> None:
+    if len(call.operands) != 2 or len(call.options) > 1:
+        raise call.unproved("with several options, or without exactly two files")
+    call.paths = call.operands
+
+
+def check_tee(call: Call) -> None:
+    call.paths = call.writes = call.operands
+    call.reads_input = True
+
+
+def check_name_part(call: Call) -> None:
+    most = 2 if call.program == "basename" else 1
+    if not 0 < len(call.operands) <= most or any(word.startswith("-") for word in call.operands):
+        raise call.unproved("with options or several names")
+
+
+def check_exit(call: Call) -> None:
+    if len(call.operands) > 1 or not all(map(is_count, call.operands)):
+        raise call.unproved("with anything but a number")
+
+
+def check_test(call: Call) -> None:
+    words = list(call.operands)
+    is_closed = call.program == "test" or (words and words.pop() == "]")
+    if not is_closed or words[:-1] not in ([*negation, f"-{letter}"] for negation in ([], ["!"]) for letter in "defs"):
+        raise call.unproved("with anything but one test of a file")
+    call.paths = words[-1:]
+
+
+def check_cut(call: Call) -> None:
+    names = sorted(name for name, _ in call.options)
+    if names not in (["-c"], ["-f"], ["-d", "-f"]) or len(call.operands) > 1:
+        raise call.unproved("with several files, or without one list")
+    call.read_files(TEXT, NO_CR, *[ASCII] * ("-c" in names))
+
+
+def is_list(text: str) -> bool:
+    """Positions and ranges of them, for cut."""
+    for part in text.split(","):
+        low, _, high = part.partition("-")
+        if not is_positive(low) or (high and not (is_positive(high) and int(low) <= int(high))):
+            return False
+    return True
 
 
 def _without_plain_escapes(text: str) -> str:

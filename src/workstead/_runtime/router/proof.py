@@ -1,154 +1,167 @@
-"""Hold a parsed script to the allow-list, and restate it so that little rests on the engine's own parser.
+"""Hold a parsed script to the allow-list.
 
-Every word is quoted anew. Pipes, here-documents and discarded errors become files that the worker holds, so that
-it sees all that each program reads and complains of, and can give the run up when the data is beyond the proof.
+The engine never sees the script. It is run one command at a time, each to its end, so what is proved here is that
+each command is on the list, and that bash's running those of a pipeline together could make no difference.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
-from workstead._runtime.router.form import Call, UnprovedError, Watch, shown
-from workstead._runtime.router.options import read_call, spell
-from workstead._runtime.router.parser import Command, Pipeline
-from workstead._runtime.router.paths import HELD, check_path, is_plain, last_name
+from workstead._runtime.router.environment import check_environment
+from workstead._runtime.router.form import Call, UnprovedError, shown
+from workstead._runtime.router.options import read_call
+from workstead._runtime.router.parser import Command, Pipeline, Wildcard, parse
+from workstead._runtime.router.paths import check_path, last_name
 from workstead._runtime.router.table import PROGRAMS
 
-# The worker's guard knows these two by name.
-_KNOWN_ERRORS = f"{HELD}errors"  # takes only messages that are known to be GNU's, and drops them
-_NO_ERRORS = f"{HELD}silence"  # takes nothing at all
+NOWHERE = "/dev/null"
 
 _STREAMS = {"<": 0, "<<": 0, "<<-": 0, "<<<": 0, ">": 1, ">>": 1, "1>": 1, "1>>": 1, "2>": 2, "2>>": 2, "2>&": 2}
 _WHITE_SPACE = str.maketrans("\t\n", "  ")
+_DEEPEST = 4
+_LONGEST_PIPELINE = 32
 
 
-class Proof:
-    """Raises `UnprovedError` unless every part of the script is on the allow-list.
+class Step:
+    """A proved command, and where its streams lead."""
 
-    Attributes:
-        script: what the engine runs.
-        held: the first content of each held file.
-        watches: what must be true of a held file when it is read; under "", of every other file.
-        directories: last names that must not turn out to be anything else.
-    """
-
-    def __init__(self, pipelines: list[Pipeline], custom: Collection[str]) -> None:
-        self.reads_input = False
-        self.held: dict[str, str] = {}
-        self.watches: dict[str, list[Watch]] = {}
-        self.directories: set[str] = set()
-        self._custom = custom
-        self._moved = False
-        self._exact_errors: set[str] = set()
-        self._inexact_errors: set[str] = set()
-        self.script = "".join(
-            (f" {joint} " if index else "") + self._pipeline(commands)
-            for index, (joint, commands) in enumerate(pipelines)
-        )
-
-    @property
-    def errors(self) -> set[str]:
-        """The only lines that the engine may write to standard error."""
-        return self._exact_errors - self._inexact_errors
-
-    def _pipeline(self, commands: list[Command]) -> str:
-        """No program on the list writes without end, so each can finish before the next begins."""
-        calls = [self._call(command.words) for command in commands]
-        piped = len(calls) > 1
-        steps: list[str] = []
-        read: list[str] = []
-        pipe = None
-        for call, command in zip(calls, commands, strict=True):
-            source, target, errors = self._streams(command)
-            if piped and (call.changes or (target and call is not calls[-1])):
-                raise UnprovedError("it changes something in the middle of a pipeline")
-            read += call.paths
-            if source:
-                read.append(source)
-            elif call.reads_input:
-                self.reads_input |= pipe is None
-                source = pipe or self._hold("")
-            if call.watch:
-                key = source if source and call.reads_input and source.startswith(HELD) else ""
-                self.watches.setdefault(key, []).append(call.watch)
-            if call is not calls[-1]:
-                pipe = self._hold("")
-                target = (">", pipe)
-            elif target and not target[1].startswith(HELD):
-                _check_target(target[1], read, calls)
-            step = [_quoted(word) for word in spell(call)]
-            step += ["<", _quoted(source)] if source else []
-            step += [target[0], _quoted(target[1])] if target else []
-            step += ["2>", errors] if errors else []
-            steps.append(" ".join(step))
-        return f"{{ {'; '.join(steps)}; }}" if piped else steps[0]
-
-    def _call(self, words: list[str]) -> Call:
-        name = words[0]
-        if name in self._custom:
-            call = Call(name, [], words[1:])
-            call.reads_input = True
-            return call
-        if name not in PROGRAMS:
-            raise UnprovedError(f"{shown(name)} is not on the allow-list")
-        if not "".join(words).translate(_WHITE_SPACE).isprintable():
-            raise UnprovedError(f"an argument of {name} has control characters")
-        call = read_call(name, PROGRAMS[name], words[1:])
-        PROGRAMS[name].check(call)
-        for path in call.paths:
-            check_path(path)
-            if call.needs_directories or path.endswith("/"):
-                self.directories.add(last_name(path))
-            if call.when_missing and is_plain(path):
-                errors = self._inexact_errors if call.stops_when_missing else self._exact_errors
-                errors.add(f"{name}: {call.when_missing.format(path)}: No such file or directory")
-            if name == "rm" and "-r" in call.flags and self._moved and (path[0] == "/" or ".." in path):
-                raise UnprovedError("it might remove its own working directory")
-        self._moved |= name == "cd"
-        return call
-
-    def _streams(self, command: Command) -> tuple[str | None, tuple[str, str] | None, str | None]:
-        """The file for its input, the operator and file for its output, and the file for its errors."""
-        source = target = errors = None
+    def __init__(self, command: Command, custom: Collection[str], depth: int) -> None:
+        self.words = command.words
+        self.call = prove_call(command.words, custom, depth)
+        self.env = command.assignments
+        if self.env:
+            check_environment(self.env)
+        self.document: str | None = None
+        self.source: str | None = None
+        self.target: str | None = None
+        self.appends = False
+        # "onward" is where its output would have gone, had a later redirection not sent that elsewhere.
+        self.errors: Literal["shown", "dropped", "with output", "onward"] = "shown"
         seen = set()
-        for operator, text in command.redirections:
+        for index, (operator, text) in enumerate(command.redirections):
             stream = _STREAMS.get(operator)
-            if stream is None or (stream == 2 and text != ("1" if operator == "2>&" else "/dev/null")):
+            if stream is None or (stream == 2 and text != ("1" if operator == "2>&" else NOWHERE)):
                 raise UnprovedError(f"the redirection {shown(operator + text)} is not on the allow-list")
             if stream in seen:
                 raise UnprovedError("it redirects one stream twice")
             seen.add(stream)
             if stream == 2:
-                errors = _NO_ERRORS if operator == "2>&" else _KNOWN_ERRORS
+                self.errors = "dropped" if text == NOWHERE else "with output"
             elif operator.startswith("<<"):
-                source = self._hold(text + "\n" if operator == "<<<" else text)
+                self.document = text + "\n" if operator == "<<<" else text
             elif stream == 0:
-                source = self._file(text)
+                self.source = _file(text)
             else:
-                target = (operator.removeprefix("1"), self._file(text))
-        if source and target and not source.startswith(HELD) and command.redirections[0][0] != "<":
-            raise UnprovedError("it opens its output before its input")
-        return source, target, errors
+                self.target, self.appends = _file(text), operator.endswith(">>")
+                self.errors = "onward" if ["2>&", "1"] in command.redirections[:index] else self.errors
 
-    def _file(self, path: str) -> str:
-        if path == "/dev/null":
-            return self._hold("")
+    @property
+    def takes_input(self) -> bool:
+        """Whether it reads the input that it inherits."""
+        return self.call.reads_input and self.source is None and self.document is None
+
+
+class Proof:
+    """Raises `UnprovedError` unless every part of the script is on the allow-list."""
+
+    def __init__(self, pipelines: list[Pipeline], custom: Collection[str] = (), depth: int = 0) -> None:
+        self.pipelines: list[tuple[str, list[Step]]] = []
+        for joint, commands in pipelines:
+            steps = [Step(command, custom, depth) for command in commands]
+            check_pipeline(steps, [step.call for step in steps])
+            self.pipelines.append((joint, steps))
+        self.reads_input = any(steps[0].takes_input for _, steps in self.pipelines)
+
+    def programs(self) -> Iterator[str]:
+        for _, steps in self.pipelines:
+            for step in steps:
+                yield from step.call.programs
+
+
+def prove_call(words: Sequence[str], custom: Collection[str] = (), depth: int = 0) -> Call:
+    name = words[0]
+    if name in custom:
+        call = Call(name, [], list(words[1:]))
+        call.reads_input = True
+        return call
+    if name not in PROGRAMS or isinstance(name, Wildcard):
+        raise UnprovedError(f"{shown(name)} is not on the allow-list")
+    program = PROGRAMS[name]
+    if not program.ours and not "".join(words).translate(_WHITE_SPACE).isprintable():
+        raise UnprovedError(f"an argument of {name} has control characters")
+    call = read_call(name, program, list(words[1:]))
+    program.check(call)
+    for path in call.paths:
+        check_path(path)
+    if call.launched or call.script is not None:
+        _see_through(call, custom, depth)
+    return call
+
+
+def _see_through(call: Call, custom: Collection[str], depth: int) -> None:
+    if depth >= _DEEPEST:
+        raise call.unproved("within so many other programs")
+    if call.script is not None:
+        proof = Proof(parse(call.script), custom, depth + 1)
+        if proof.reads_input:
+            raise call.unproved("-c with a script that reads its input")
+        call.programs += proof.programs()
+        call.walks = call.changes = True
+        return
+    inner = prove_call(call.launched, custom, depth + 1)
+    if inner.program in PROGRAMS and PROGRAMS[inner.program].builtin:
+        raise call.unproved(f"running {inner.program}")
+    call.programs += inner.programs
+    call.check_launched(call, inner)
+
+
+def check_pipeline(steps: list[Step], calls: list[Call]) -> None:
+    """With wildcards, this is checked again once they are expanded."""
+    if not any(step.target for step in steps) and not any(call.writes or call.changes for call in calls):
+        return
+    written = [path for step, call in zip(steps, calls, strict=True) for path in (step.target, *call.writes) if path]
+    written = [path for path in written if path != NOWHERE]
+    read = [path for step, call in zip(steps, calls, strict=True) for path in (step.source, *call.reads) if path]
+    used = set(map(last_name, read))
+    for path in written:
+        if last_name(path) in used:
+            raise UnprovedError(f"it may both read and write {shown(path)}, or write it twice")
+        used.add(last_name(path))
+    if written and any(call.reads_unnamed for call in calls):
+        raise UnprovedError(f"it writes {shown(written[0])} while it reads files that it does not name")
+    if len(steps) > _LONGEST_PIPELINE:
+        raise UnprovedError("a very long pipeline changes files")
+    if len(steps) > 1:
+        _check_races(steps, calls)
+
+
+def _check_races(steps: list[Step], calls: list[Call]) -> None:
+    listing = [
+        call.walks or call.changes or any(isinstance(word, Wildcard) for word in step.words)
+        for step, call in zip(steps, calls, strict=True)
+    ]
+    looking = [
+        lists or call.paths or call.reads_unnamed or step.source or step.target not in (None, NOWHERE)
+        for lists, step, call in zip(listing, steps, calls, strict=True)
+    ]
+    for index, (step, call) in enumerate(zip(steps, calls, strict=True)):
+        if (call.writes or step.target not in (None, NOWHERE)) and any(listing[:index] + listing[index + 1 :]):
+            raise UnprovedError("a pipeline writes a file while it lists or changes files")
+        later = list(zip(steps, calls, strict=True))[index + 1 :]
+        # A command that nobody listens to is killed when it speaks, and its work is left half done.
+        heard = all(other.takes_input and not its_call.stops_early for other, its_call in later)
+        waited = call.waits_for_input and all(other.takes_input for other in steps[1 : index + 1])
+        waited = waited and not any(earlier.stops_early for earlier in calls[:index])
+        alone = not any(looking[index + 1 :]) and (waited or not any(looking[:index]))
+        if (step.target and later) or (call.changes and not alone) or ((call.changes or call.writes) and not heard):
+            raise UnprovedError("it changes something in the middle of a pipeline")
+
+
+def _file(path: str) -> str:
+    if isinstance(path, Wildcard):
+        raise UnprovedError("it redirects to or from a wildcard")
+    if path != NOWHERE:
         check_path(path)
         if path.endswith("/") or last_name(path) in (".", ".."):
             raise UnprovedError(f"it redirects to or from the directory {shown(path)}")
-        return path
-
-    def _hold(self, content: str) -> str:
-        path = f"{HELD}{len(self.held)}"
-        self.held[path] = content
-        return path
-
-
-def _check_target(target: str, read: list[str], calls: list[Call]) -> None:
-    """Bash opens the file before the programs start, and they would notice."""
-    if any(call.walks or call.changes for call in calls):
-        raise UnprovedError(f"it writes {shown(target)} while it lists or changes files")
-    if last_name(target) in map(last_name, read):
-        raise UnprovedError(f"it may both read and write {shown(target)}")
-
-
-def _quoted(word: str) -> str:
-    return "'" + word.replace("'", "'\\''") + "'"
+    return path

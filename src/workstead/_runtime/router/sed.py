@@ -1,10 +1,11 @@
-"""The forms of sed: `p`, `d`, `q` and `s`, under line numbers, `$`, patterns and ranges of them."""
+"""The forms of sed: its everyday commands and blocks, under line numbers, `$`, patterns and ranges of them."""
 
 from workstead._runtime.router.form import ASCII, FINAL_NEWLINE, TEXT, Call, UnprovedError, is_positive, shown
-from workstead._runtime.router.paths import last_name
+from workstead._runtime.router.paths import is_plain, last_name
 from workstead._runtime.router.regex import Regex
+from workstead._runtime.router.sed_text import read_text, restate
 
-COMMANDS = ("d", "p", "q", "s")
+COMMANDS = ("a", "c", "d", "i", "p", "q", "r", "s", "{")
 _DELIMITERS = "/|#@,:!%"
 _MOST_COMMANDS = 200  # the engine gives up on a line after 1,000 steps
 
@@ -16,12 +17,23 @@ def check_sed(call: Call) -> None:
         call.options.append(("-e", call.operands.pop(0)))
     elif "-E" in call.flags and call.options.index(("-E", "")) > [name for name, _ in call.options].index("-e"):
         raise call.unproved("-E after -e")  # GNU has compiled the script by then
-    script = _Script("\n".join(call.values("-e")), extended="-E" in call.flags)
+    scripts = call.values("-e")
+    if any(text.endswith("\\") for text in scripts):
+        raise call.unproved("with a script that ends in a backslash")
+    script = _Script("\n".join(scripts), extended="-E" in call.flags)
+    if not {"a", "c", "i"}.isdisjoint(script.commands):
+        call.options = [*(option for option in call.options if option[0] != "-e"), ("-e", restate("\n".join(scripts)))]
     files = call.operands
     needs = [TEXT, ASCII] if script.uses_classes else [TEXT]
-    if "q" in script.commands or len(files) > 1:
+    if "q" in script.commands or script.included or len(files) > 1:
         needs.append(FINAL_NEWLINE)
     call.read_files(*needs)
+    call.paths = [*files, *script.included]
+    call.stops_early = "q" in script.commands
+    if set(map(last_name, files)).intersection(map(last_name, script.included)):
+        raise call.unproved("r of a file that it edits")
+    if script.included and not files:
+        raise call.unproved("r with no file to edit")
     if "-i" in call.flags:
         if not files or len(set(map(last_name, files))) < len(files) or "q" in script.commands:
             raise call.unproved("-i with q, with no file, or with two of one name")
@@ -37,26 +49,55 @@ class _Script:
         self._position = 0
         self._adds_newline = False
         self.commands: list[str] = []
+        self.included: list[str] = []
         self.uses_classes = False
+        self._open_blocks = 0
         while self._take_all(" ;\n") or self._peek():
             if self._peek():
                 self._command()
+        if self._open_blocks:
+            raise self._unproved("a block that is not closed")
 
     def _command(self) -> None:
+        if self._open_blocks and self._peek() == "}":
+            self._take()
+            self._open_blocks -= 1
+            self._end("}")
+            return
         addresses = self._addresses()
         self._take_all(" ")
-        if addresses and self._peek() == "!":
-            self._take()
+        negated = addresses and self._peek() == "!" and self._take()
         command = self._take()
         if command not in COMMANDS or (command == "q" and addresses > 1) or len(self.commands) > _MOST_COMMANDS:
             raise self._unproved(f"the command {shown(command)}")
-        if addresses > 1 and "d" in self.commands:  # the two differ on a range whose ends were skipped
-            raise self._unproved("a range after d")
+        if addresses > 1 and (self._open_blocks or "c" in self.commands or "d" in self.commands):
+            raise self._unproved("a range after c or d, or in a block")  # the two differ on one whose ends were skipped
+        if command == "c" and negated:
+            raise self._unproved("!c")
         self.commands.append(command)
+        if command == "{":
+            self._open_blocks += 1
+            return
         if command == "s":
             self._substitution()
+        elif command == "r":
+            self._file_name()
+        elif command in "aci":
+            if not (text := read_text(self._text, self._position)):
+                raise self._unproved(f"no text after {command}, or a rare escape in it")
+            self._position = text[1]
+        self._end(command)
+
+    def _file_name(self) -> None:
+        line = self._text[self._position :].partition("\n")[0]
+        self._position += len(line)
+        self.included.append(line.lstrip(" "))
+        if not is_plain(self.included[-1]):
+            raise self._unproved("r of an unusual name")
+
+    def _end(self, command: str) -> None:
         self._take_all(" ")
-        if self._take() not in ("", ";", "\n"):
+        if not (self._open_blocks and self._peek() == "}") and self._take() not in ("", ";", "\n"):
             raise self._unproved(f"more after the command {command}")
 
     def _addresses(self) -> int:
@@ -90,7 +131,7 @@ class _Script:
         pattern, regex = self._regex(delimiter)
         if regex.has_choices:
             raise self._unproved("a substitution with | or a repeated group")
-        escapes = "\\&nt/" + delimiter + "123456789"[: regex.groups]
+        escapes = "\\&nt/\"'.()[]*" + delimiter + "123456789"[: regex.groups]
         replacement = iter(self._until(delimiter))
         for character in replacement:
             if character == "\\":

@@ -1,4 +1,4 @@
-"""Guess which programs a script runs, when it is beyond the parser. Only custom commands are found this way."""
+"""Guess which commands a script runs, when it is beyond the parser. Nothing is ever proved this way."""
 
 import re
 from collections.abc import Iterator
@@ -17,30 +17,40 @@ _KEYWORDS = frozenset({"!", "{", "do", "elif", "else", "if", "then", "until", "w
 _LAUNCHERS = frozenset({"bash", "command", "env", "eval", "exec", "nohup", "sh", "time", "timeout", "xargs"})
 
 
-def likely_programs(source: str, depth: int = 0) -> Iterator[str]:
+def likely_programs(source: str) -> list[str]:
+    return [words[0].strip("'\"\\") for words in likely_commands(source)]
+
+
+def likely_commands(source: str, depth: int = 0) -> Iterator[list[str]]:
+    """The words of each, still quoted."""
     expected, launched, position = True, False, 0
+    words: list[str] = []
     delimiters: list[str] = []
     while depth < 4 and (piece := _PIECE.search(source, position)):
         kind, text, position = piece.lastgroup, piece[0], piece.end()
         if kind == "document":
             delimiters.append(piece["delimiter"])
         elif kind == "separator":
-            expected, launched = True, False
+            yield from filter(None, [words])
+            expected, launched, words = True, False, []
             while text == "\n" and delimiters:
                 end = re.compile(rf"(?m)^\t*+{re.escape(delimiters.pop(0))}$").search(source, position)
                 position = end.end() if end else len(source)
         elif kind == "word":
             for quoted in _QUOTED.findall(text):
                 for inner in _SUBSTITUTION.findall(quoted) if quoted[0] == '"' else ():
-                    yield from likely_programs("".join(inner), depth + 1)
+                    yield from likely_commands("".join(inner), depth + 1)
             if text in ("-exec", "-execdir") or (expected and text in _LAUNCHERS):
                 expected = launched = True
             elif expected and launched and text[0] in "'\"":
-                yield from likely_programs(text[1:-1], depth + 1)
+                yield from likely_commands(text[1:-1], depth + 1)
                 expected = False
             elif expected and not _precedes_program(text, launched):
-                yield text.strip("'\"\\")
-                expected = False
+                yield from filter(None, [words])
+                expected, words = False, [text]
+            elif words:
+                words.append(text)
+    yield from filter(None, [words])
 
 
 def _precedes_program(word: str, launched: bool) -> bool:

@@ -1,6 +1,7 @@
 """The host's half of the shell's file system: each call from the worker, answered through the door."""
 
 import errno
+import posixpath
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,7 @@ def _metadata(spot: Spot) -> tuple[int, int, int]:
     return node.mode, _DIRECTORY_SIZE if node.is_dir else node.size, node.mtime_ns
 
 
-def _content(view: View, spot: Spot) -> bytes:
+def content(view: View, spot: Spot) -> bytes:
     if spot.node.size > LARGEST_FILE:
         raise file_error(errno.EFBIG, spot.given, "the shell isolate reads up to 64 MiB; use the container")
     return b"".join(view.read(spot))
@@ -35,7 +36,7 @@ def _read_many(view: View, folder: bytes, names: list[bytes]) -> list[bytes | No
     contents: list[bytes | None] = []
     for name in names:
         try:
-            contents.append(_content(view, view.child(directory, name)))
+            contents.append(content(view, view.child(directory, name)))
         except OSError:
             contents.append(None)  # the error is for the script to meet, if it does read this one
     return contents
@@ -49,20 +50,36 @@ def _append(view: View, path: bytes, data: bytes) -> None:
         view.require_writable_file(spot)  # on Linux, appending nothing leaves even its time alone
 
 
-def _touch(view: View, path: bytes, how: tuple[int | None, bool]) -> None:
-    mtime_ns, may_create = how
-    if not may_create and view.locate(path).found is None:
-        return
-    if view.locate(path).found is None:
-        view.write(view.locate(path), [])
-    if mtime_ns is not None:
-        view.set_time(view.locate(path), mtime_ns)
+def open_output(view: View, spot: Spot, *, append: bool) -> Spot:
+    """Do to a file what opening it for `>` or `>>` does."""
+    if spot.found is None or not append:
+        view.write(spot, [])
+    else:
+        view.require_writable_file(spot)
+    return view.locate(spot.path)
+
+
+def locate_plainly(view: View, cwd: str, path: str) -> Spot:
+    """Give a speculative run up at a link or at unusual permissions, which the router's proofs leave out."""
+    spot = view.locate(path, follow=False)
+    if spot.path != posixpath.normpath(posixpath.join(cwd, path)).encode():
+        raise UnforeseenError("it meets a symbolic link")
+    require_ordinary(spot)
+    return spot
+
+
+def require_ordinary(spot: Spot) -> None:
+    node = spot.found
+    if node is not None and node.is_link:
+        raise UnforeseenError("it meets a symbolic link")
+    if spot.parent.mode & 0o7000 or (node and (node.mode & 0o7000 or (node.is_dir and node.mode & 0o700 != 0o700))):
+        raise UnforeseenError("it meets unusual permissions")
 
 
 FILE_CALLS: dict[str, Callable[..., Any]] = {
     "stat": lambda view, path: _metadata(view.locate(path, follow=False)),
     "list": lambda view, path: [(child.name, _metadata(child)) for child in view.children(view.locate(path))],
-    "read": lambda view, path: _content(view, view.locate(path)),
+    "read": lambda view, path: content(view, view.locate(path)),
     "read_many": _read_many,
     "readlink": lambda view, path: view.readlink(view.locate(path, follow=False)),
     "write": lambda view, path, data: view.write(view.locate(path), [data]),
@@ -73,7 +90,6 @@ FILE_CALLS: dict[str, Callable[..., Any]] = {
     "copy": operations.copy,
     "symlink": operations.symlink,
     "chmod": lambda view, path, mode: view.set_mode(view.locate(path), mode),
-    "touch": _touch,
 }
 
 

@@ -1,41 +1,39 @@
 """`touch`, which the engine cannot do on our files: its file interface has no call to set a time."""
 
 import getopt
-import posixpath
 import time
 from datetime import UTC, datetime
 
-from bashkit import CommandContext
-
-from workstead._worker.files import RemoteFiles
+from workstead.backends._shell.programs.call import Answer, ProgramCall
 
 _STAMP_FORMATS = {10: "%y%m%d%H%M", 12: "%Y%m%d%H%M"}
 _LONG_OPTIONS = {"--no-create": "-c", "--date": "-d", "--reference": "-r"}
 
 
-async def touch(files: RemoteFiles, context: CommandContext) -> int:
-    def resolved(name: str) -> bytes:
-        return posixpath.normpath(posixpath.join(context.cwd, name)).encode()
-
+def run(call: ProgramCall) -> Answer:
     try:
-        pairs, names = getopt.gnu_getopt(context.argv, "acd:fmr:t:", ["no-create", "date=", "reference="])
+        pairs, paths = getopt.gnu_getopt(call.args, "acd:fmr:t:", ["no-create", "date=", "reference="])
         options = {_LONG_OPTIONS.get(flag, flag): text for flag, text in pairs}
-        if not names:
+        if not paths:
             raise ValueError("missing file operand")
-        mtime_ns = files.stat(resolved(options["-r"]))[2] if "-r" in options else _time_from(options)
-    except (getopt.GetoptError, ValueError, OSError) as error:
-        await context.stderr.write(f"touch: {getattr(error, 'strerror', error)}\n".encode())
-        return 1
+        mtime_ns = call.locate(options["-r"]).node.mtime_ns if "-r" in options else _time_from(options)
+    except (getopt.GetoptError, ValueError) as error:
+        return 1, b"", f"touch: {error}\n".encode(errors="surrogateescape")
 
-    sets_mtime = "-m" in options or "-a" not in options  # access times are not kept
-    exit_code = 0
-    for name in names:
+    errors = b""
+    for path in paths:
         try:
-            files.change("touch", resolved(name), (mtime_ns if sets_mtime else None, "-c" not in options))
+            spot = call.locate(path)
+            if spot.found is None and "-c" in options:
+                continue
+            if spot.found is None:
+                call.view.write(spot, [])
+            if "-m" in options or "-a" not in options:  # access times are not kept
+                call.view.set_time(call.view.locate(path), mtime_ns)
         except OSError as error:
-            await context.stderr.write(f"touch: cannot touch '{name}': {error.strerror}\n".encode())
-            exit_code = 1
-    return exit_code
+            if not ("-c" in options and isinstance(error, FileNotFoundError)):
+                errors += call.complaint("cannot touch '{}'", path, error)
+    return int(bool(errors)), b"", errors
 
 
 def _time_from(options: dict[str, str]) -> int:

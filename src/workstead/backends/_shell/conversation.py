@@ -1,0 +1,114 @@
+"""One job's line to a worker: taken on first use, with the worker's file calls answered until it is done."""
+
+import errno
+import signal
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
+from workstead._worker.guard import Conditions
+from workstead.backends._pool import WORKER_MEMORY, Worker, pool
+from workstead.backends._shell.file_calls import FILE_CALLS, speculative_call
+from workstead.backends._shell.programs.call import Answer, StoppedError
+
+_NOT_FATAL = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH, signal.SIGSTOP, signal.SIGTSTP}
+# The engine reports these as GNU tools do. A speculative run that meets any other is not to be trusted.
+_FORESEEN = (errno.ENOENT, errno.EEXIST)
+_MOST_WRITTEN = 2 << 30
+
+
+class Conversation:
+    def __init__(self, job: Job) -> None:
+        self.signal = 0
+        self.notices: list[str] = []  # for the caller, if this attempt is the one that answers
+        self.on_stop: Callable[[], None] = lambda: None
+        self._job = job
+        self._worker: Worker | None = None
+        self._is_idle = True
+        self._cwd = job.cwd
+        self._unforeseen: str | None = None
+        self._written = 0
+        job.on_signal(self._on_signal)
+
+    def close(self) -> None:
+        self._job.on_signal(None)
+        if (worker := self._worker) is not None:
+            if self._is_idle and not worker.killed:
+                pool.give_back(worker)
+            else:
+                pool.discard(worker)
+
+    def check_alive(self) -> None:
+        if self.signal:
+            raise StoppedError
+
+    def count_written(self, size: int) -> None:
+        self._written += size
+        if self._written > _MOST_WRITTEN:
+            raise OSError(errno.EFBIG, "File too large (one run of the shell isolate writes up to 2 GiB)")
+
+    def run_guarded(self, script: str, cwd: str, conditions: Conditions) -> Answer:
+        self._cwd = cwd
+        exit_code, stdout, stderr, unforeseen = self._ask((script, cwd, self._job.env, conditions), "guarded", {})
+        if unforeseen := self._unforeseen or unforeseen:
+            raise UnforeseenError(unforeseen)
+        return exit_code & 0xFF, stdout, stderr
+
+    def run_live(self, commands: list[str], programs: list[str], handlers: Mapping[str, Callable[..., Any]]) -> int:
+        """`handlers` answer the calls that are not about files."""
+        job = self._job
+        exit_code, notices = self._ask(
+            (job.source, job.cwd, job.env, commands, programs, job.has_input), "live", handlers
+        )
+        self.notices += notices
+        return int(exit_code) & 0xFF
+
+    def _ask(self, request: tuple[Any, ...], manner: str, handlers: Mapping[str, Callable[..., Any]]) -> list[Any]:
+        is_first = self._worker is None
+        worker = self._worker = self._worker or pool.take(give_up=lambda: bool(self.signal))
+        self.check_alive()
+        assert worker is not None
+        self._is_idle = False
+        try:
+            worker.channel.send("shell", manner, is_first, *request)
+            while True:
+                kind, *details = worker.channel.receive()
+                if kind == "done":
+                    self._is_idle = True
+                    return details
+                if kind == "output":  # the only call that is not waited for
+                    handlers[kind](*details)
+                elif kind in handlers:
+                    worker.channel.send(0, handlers[kind](*details))
+                else:
+                    worker.channel.send(*self._file_call(kind, details))
+        except (EOFError, BrokenPipeError):
+            self._worker = None
+            death = pool.discard(worker)
+        self.check_alive()
+        cause = f"its worker died with code {death}, as it does on passing {WORKER_MEMORY >> 20} MiB of memory"
+        raise UnforeseenError(cause) if self._job._speculative else BackendDiedError(cause)
+
+    def _on_signal(self, number: int) -> None:
+        if number not in _NOT_FATAL and not self.signal:
+            self.signal = number
+            self.on_stop()
+            if (worker := self._worker) is not None:
+                worker.kill()
+
+    def _file_call(self, kind: str, details: list[Any]) -> tuple[int, Any]:
+        if self._unforeseen:
+            return errno.ECANCELED, None
+        try:
+            if kind in ("write", "append"):
+                self.count_written(len(details[1]))
+            if self._job._speculative:
+                return 0, speculative_call(self._job._view, self._cwd.encode(), kind, *details)
+            return 0, FILE_CALLS[kind](self._job._view, *details)
+        except UnforeseenError as why:
+            self._unforeseen = str(why)
+            return errno.ECANCELED, None
+        except OSError as error:
+            if self._job._speculative and error.errno not in _FORESEEN:
+                self._unforeseen = f"it met an unusual file error ({error.strerror})"
+            return error.errno or errno.EIO, error.strerror

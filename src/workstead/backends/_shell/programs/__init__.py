@@ -1,0 +1,58 @@
+"""Programs of our own, which run in the host's process over the job's files.
+
+Each is a function from a `ProgramCall` to an `Answer`. Nothing can kill one, so its work must be bounded by the
+size of what it reads, and its loops must call `check_alive`. That is why regular expressions stay in the engine.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from workstead._runtime.job import UnforeseenError
+from workstead.backends._shell.programs.call import Answer, ProgramCall, UncoveredError
+
+
+class Entry(NamedTuple):
+    function: str  # "module:name", imported on first use
+    live: bool = False  # it also serves scripts that are not proved, in place of the engine's version
+
+
+_HERE = __name__
+PROGRAMS = {
+    "[": Entry(f"{_HERE}.small:test"),
+    "basename": Entry(f"{_HERE}.small:basename"),
+    "cat": Entry(f"{_HERE}.streams:cat"),
+    "chmod": Entry(f"{_HERE}.names:chmod"),
+    "cp": Entry(f"{_HERE}.names:cp"),
+    "diff": Entry(f"{_HERE}.diff:run", live=True),
+    "dirname": Entry(f"{_HERE}.small:dirname"),
+    "echo": Entry(f"{_HERE}.small:echo"),
+    "false": Entry(f"{_HERE}.small:false"),
+    "ls": Entry(f"{_HERE}.ls:run", live=True),
+    "mv": Entry(f"{_HERE}.names:mv"),
+    "pwd": Entry(f"{_HERE}.small:pwd"),
+    "rmdir": Entry(f"{_HERE}.names:rmdir"),
+    "sed": Entry(f"{_HERE}.sed:run", live=True),
+    "tee": Entry(f"{_HERE}.streams:tee", live=True),
+    "test": Entry(f"{_HERE}.small:test"),
+    "touch": Entry(f"{_HERE}.touch:run", live=True),
+    "tr": Entry(f"{_HERE}.streams:tr"),
+    "true": Entry(f"{_HERE}.small:true"),
+    "wc": Entry(f"{_HERE}.streams:wc"),
+}
+
+
+def run_program(call: ProgramCall) -> Answer:
+    """Raises `UnforeseenError` if the call is exact, and otherwise only `UncoveredError`."""
+    module, _, name = PROGRAMS[call.name].function.partition(":")
+    function: Callable[[ProgramCall], Answer] = getattr(importlib.import_module(module), name)
+    try:
+        return function(call)
+    except UncoveredError:
+        raise
+    except (OSError, UnforeseenError) as error:
+        cause = error.strerror if isinstance(error, OSError) else str(error)
+        if call.exact:
+            raise UnforeseenError(f"{call.name} cannot be sure of its answer ({cause})") from None
+        subject = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        return 1, b"", f"{call.name}: {subject}{cause}\n".encode(errors="surrogateescape")
