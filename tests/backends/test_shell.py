@@ -62,7 +62,7 @@ def test_a_name_that_is_not_utf8_can_be_worked_on(ws):
         r"cat old | sed -n -e '/[/]a/!{h;s/a/i\nb/;G' -e '1i\  x\n\ty' -e 'p}' | cat; : $?",
         "while read line; do sed -n 1p old; echo $line; done < new",
         "echo 1p > script; sed -n -f script < old; sed -nf script new; sed 1q - < old; : $?",
-        "x=copy; cat bytes | tee $x | tee -a $x /dev/null > last; cksum copy last",
+        "x=copy; cat bytes | tee $x more | tail -c 9 > last; tee -a $x /dev/null < last; cksum copy more",
         "x=u; diff -$x old new; diff old new; diff -q old new; diff old old; echo $?; diff old nope; echo $?",
         "diff <(echo a) <(echo b); echo $?; echo a | diff - old; echo $?; sed 1d <(cat old)",
         "echo a | tee >(cat > piped) /dev/stderr; sleep 0.1; cat piped",

@@ -154,8 +154,13 @@ _format = joined(pick(["%s", "%s", "%%", "a", " ", "é", "\\n", "\\t", "\\\\", "
 _echo_option = pick([[], [], ["-n"], ["-e"], ["-e"], ["-ne"], ["--"], ["---"], ["--help"]])
 _one_file = st.lists(file, min_size=1, max_size=1)
 _one_directory = st.lists(directory, min_size=1, max_size=1)
-_sources_and_target = st.builds(
-    lambda sources, last: [*sources, last], mostly(files, _one_directory, 2), new_name | directory
+# What GNU leaves behind of a directory copied into itself varies from run to run, so that is not among these.
+_sources_and_target = mostly(
+    st.builds(
+        lambda sources, last: [*sources, last], st.lists(pick(FILES), min_size=1, max_size=2), new_name | directory
+    ),
+    st.tuples(pick([*ODD_PATHS, "d/", "d/e", "./d"]), pick(["new", "new/", "new/deep", "empty", "b.py"])).map(list),
+    1,
 )
 _test = st.builds(
     lambda first, *rest: [*first, *rest], pick([[], ["!"]]), pick(["-d", "-e", "-f", "-s", "-x"]), file | directory

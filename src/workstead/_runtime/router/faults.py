@@ -14,22 +14,27 @@ def _has(words: list[str], letter: str, long: str) -> bool:
     return any(word == long or (re.fullmatch(r"-[A-Za-z]+", word) and letter in word) for word in words)
 
 
-def _excludes_a_glob(words: list[str]) -> bool:
-    return bool(re.search(r"""(?:^| )(?:-g|--i?glob)[ =]?['"\\]?![^*]""", " ".join(words)))
+def _excludes_a_directory(words: list[str]) -> bool:
+    names = re.findall(r"""(?:^| )(?:-g|--i?glob)[ =]?['"\\]?!(\S+)""", " ".join(words))
+    return any("*" not in name and "." not in name[1:] for name in names)
 
 
 # For each program, a test of its arguments as they were written, and what the engine then does.
 _FAULTS: dict[str, tuple[Callable[[list[str]], object], str]] = {
     "grep": (
-        lambda words: _has(words, "P", "--perl-regexp") and _has(words, "z", "--null-data"),
-        "grep -Pz does not match across lines as GNU's does",
+        lambda words: (
+            _has(words, "P", "--perl-regexp")
+            and _has(words, "z", "--null-data")
+            and _has(words, "o", "--only-matching")
+        ),
+        "grep -Pzo does not always find what GNU's does",
     ),
     "ln": (lambda words: not _has(words, "s", "--symbolic"), "ln without -s makes a symbolic link, not a hard one"),
     "printf": (
         lambda words: re.search(r"\\x0{1,2}(?![0-9a-fA-F])", " ".join(words)),
         r"printf drops the byte \x00",
     ),
-    "rg": (_excludes_a_glob, "rg -g '!name' does not leave the directory out"),
+    "rg": (_excludes_a_directory, "rg -g '!dir' does not leave the directory out"),
 }
 
 

@@ -135,6 +135,12 @@ def check_pipeline(steps: list[Step], calls: list[Call]) -> None:
         _check_races(steps, calls)
 
 
+def is_heard(steps: list[Step], calls: list[Call], index: int) -> bool:
+    """Whether all that a command prints is read. If not, it may be killed as it prints, with its work half done."""
+    later = range(index + 1, len(steps))
+    return all(steps[other].takes_input and not calls[other].stops_early for other in later)
+
+
 def _check_races(steps: list[Step], calls: list[Call]) -> None:
     listing = [
         call.walks or call.changes or any(isinstance(word, Wildcard) for word in step.words)
@@ -147,13 +153,15 @@ def _check_races(steps: list[Step], calls: list[Call]) -> None:
     for index, (step, call) in enumerate(zip(steps, calls, strict=True)):
         if (call.writes or step.target not in (None, NOWHERE)) and any(listing[:index] + listing[index + 1 :]):
             raise UnprovedError("a pipeline writes a file while it lists or changes files")
-        later = list(zip(steps, calls, strict=True))[index + 1 :]
-        # A command that nobody listens to is killed when it speaks, and its work is left half done.
-        heard = all(other.takes_input and not its_call.stops_early for other, its_call in later)
+        heard = is_heard(steps, calls, index)
         waited = call.waits_for_input and all(other.takes_input for other in steps[1 : index + 1])
         waited = waited and not any(earlier.stops_early for earlier in calls[:index])
         alone = not any(looking[index + 1 :]) and (waited or not any(looking[:index]))
-        if (step.target and later) or (call.changes and not alone) or ((call.changes or call.writes) and not heard):
+        if (
+            (step.target and step is not steps[-1])
+            or (call.changes and not alone)
+            or ((call.changes or call.writes) and not heard)
+        ):
             raise UnprovedError("it changes something in the middle of a pipeline")
 
 

@@ -9,7 +9,7 @@ from workstead._runtime.job import Job, UnforeseenError
 from workstead._runtime.router.form import Call, UnprovedError
 from workstead._runtime.router.options import spell
 from workstead._runtime.router.parser import Wildcard, parse
-from workstead._runtime.router.proof import NOWHERE, Proof, Step, check_pipeline, prove_call
+from workstead._runtime.router.proof import NOWHERE, Proof, Step, check_pipeline, is_heard, prove_call
 from workstead._runtime.router.table import PROGRAMS
 from workstead.backends._shell import items
 from workstead.backends._shell.conversation import Conversation
@@ -21,6 +21,8 @@ from workstead.backends._shell.wildcards import expand
 
 Environment = Mapping[str, str]
 
+_ONE_WRITE = 4096  # what a program buffers before it first writes to a pipe
+
 
 def run_held(job: Job, conversation: Conversation, proof: Proof) -> Answer:
     try:
@@ -29,6 +31,13 @@ def run_held(job: Job, conversation: Conversation, proof: Proof) -> Answer:
         raise UnforeseenError(str(why)) from None
     except OSError as error:
         raise UnforeseenError(f"it met an unusual file error ({error.strerror})") from None
+
+
+def _broken_pipe_would_show(call: Call, stdout: bytes, stderr: bytes) -> bool:
+    """A killed program says no more, while xargs and find report the death of one that they ran."""
+    reports = len(call.programs) > 1 and not {"find", "xargs"}.isdisjoint(call.programs[:-1])
+    runs_many = call.values("-exec") == [";"] or not call.flags.isdisjoint(("-n", "-I"))
+    return bool(stdout and reports and runs_many) or (len(stdout) > _ONE_WRITE and (reports or bool(stderr)))
 
 
 class _Output:
@@ -67,8 +76,10 @@ class _Shell:
             if len(calls) > 1 and any(call.program in ("cd", "exit") for call in calls):
                 raise UnforeseenError("it uses cd or exit in a pipeline")
             pipe = b""
-            for step, call in zip(steps, calls, strict=True):
+            for index, (step, call) in enumerate(zip(steps, calls, strict=True)):
                 self._exit_code, pipe, errors = self._redirected(step, call, pipe)
+                if _broken_pipe_would_show(call, pipe, errors) and not is_heard(steps, calls, index):
+                    raise UnforeseenError("its error messages depend on when a pipe is closed")
                 output.add(b"", errors)
             output.add(pipe, b"")
             if calls[0].program == "exit":
@@ -122,7 +133,11 @@ class _Shell:
         if call.script is not None:
             if output:
                 raise UnforeseenError("a script may look at the file that takes its output")
-            return _Shell(job, conversation, self._cwd, env).run(Proof(parse(call.script)))
+            here = self._view.locate(".").node.ino
+            answer = _Shell(job, conversation, self._cwd, env).run(Proof(parse(call.script)))
+            if self._view.locate(".").node.ino != here:
+                raise UnforeseenError("it takes away its own working directory")
+            return answer
         if call.program in ("find", "xargs") and call.launched:
             return self._for_items(call, stdin, env)
         if call.launched:
