@@ -14,7 +14,7 @@ def remote(tmp_path):
     """A real `git http-backend` on loopback, and a working copy on the host that pushes to it."""
     root, work = tmp_path / "served", tmp_path / "work"
     env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "HOME": str(tmp_path), **ENV}
-    state = SimpleNamespace(password=None, requests=[], work=work, bare=root / "shop.git")
+    state = SimpleNamespace(password=None, requests=[], on_request=lambda: None, work=work, bare=root / "shop.git")
 
     def shell(script):
         return subprocess.run(
@@ -24,6 +24,7 @@ def remote(tmp_path):
     class Handler(http.server.BaseHTTPRequestHandler):
         def answer(self):
             state.requests.append(self.path)
+            state.on_request()
             body = self.body()
             expected = state.password and "Basic " + base64.b64encode(f"me:{state.password}".encode()).decode()
             if expected and self.headers["Authorization"] != expected:

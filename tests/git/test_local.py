@@ -106,6 +106,12 @@ def test_the_shell_has_git_with_no_container():
         ("git init -q inner; git -C inner commit -q --allow-empty -m x", "add -A"),
         ("git commit -qam a; git checkout -qb b HEAD~; echo 3 > f; git commit -qam b; git merge main", "status"),
         ("touch .git/index.lock", "add f"),
+        ("echo 1 | tee '[id].ts' i.ts; git add -A; echo 2 | tee '[id].ts' i.ts", "checkout -- '[id].ts'"),
+        ("rm f .git/index", "checkout main"),
+        ("git checkout f; chmod 600 f", "reset --hard"),
+        ("mkdir .GIT; touch .GIT/x", "add -A"),
+        ("git add f", "commit -m 'Signed-off-by: A <a@example.com>'"),
+        ("git config push.default bogus", "status"),
     ],
 )
 def test_what_would_change_the_answer_goes_to_the_container(set_up, line):
@@ -141,6 +147,37 @@ def test_damage_is_an_error(repo, path):
 
 
 def test_an_agents_pattern_cannot_stall_the_host(repo):
-    repo.fs.write_text(".gitignore", "*a" * 100 + "*b\n" + "**/a/" * 50 + "b\n")
+    repo.fs.write_text(".gitignore", "[" * 200_000 + "\n" + "*a" * 100 + "*b\n" + "**/a/" * 50 + "b\n")
     repo.fs.write_text("a/" * 60 + "a" * 250, "")
     assert len(repo.git.status()) == 2
+
+
+def test_real_gits_plumbing_trusts_an_index_that_was_written_here(repo):
+    script = "cd src; git -C .. diff-index --quiet HEAD && git diff-files && git reset -q --keep HEAD && echo clean"
+    assert repo.run(script, backend="container").stdout == "clean\n"
+
+
+def test_a_name_that_looks_like_a_pattern_restores_only_itself(repo):
+    for text in ("old", "new"):
+        repo.git.add()
+        repo.fs.write_text("[id].ts", text), repo.fs.write_text("i.ts", text)
+    repo.git.restore("[id].ts")
+    assert (repo.fs.read_text("[id].ts"), repo.fs.read_text("i.ts")) == ("old", "new")
+
+
+def test_line_ends_are_converted_as_real_git_converts_them():
+    rules = b"* text=auto\n*.bat text eol=crlf\n*.png binary\n*.raw -crlf\n*.big filter=lfs -text\n*.auto eol=crlf\n"
+    contents = [b"a\r\nb\r\n", b"a\nb\r\n", b"a\n", b"\x89PNG\r\n\x1a\n\0", b"lone\rreturn\r\n"]
+    with Twins() as twins:
+        twins.set_up("git init -q")
+        twins.write(".gitattributes", rules)
+        for number, content in enumerate(contents):
+            for ending in ("txt", "bat", "png", "raw", "big", "auto"):
+                twins.write(f"{number}.{ending}", content)
+        twins.ours.git.add()
+        twins.real.run("git add -A")
+        twins.set_up("rm *.*")
+        twins.ours.git.restore(".")
+        twins.real.run("git restore .")
+        twins.compare()
+        assert {status.unstaged for status in twins.ours.git.status()} == {" "}

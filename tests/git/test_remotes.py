@@ -105,12 +105,15 @@ def test_credentials_are_used_and_never_stored(ws, remote, home):
         ws.git.clone(remote.url)
     ws.git.clone(remote.url.replace("://", "://me:the-real-token@"))
     ws.git.fetch(repo="shop", auth=("me", "the-real-token"))
+    ws.git.cli(["remote", "add", "other", remote.url.replace("://", "://me:the-real-token@")], cwd="shop")
+    ws.git.fetch("other", repo="shop", auth=("me", "the-real-token"))
     ws.close()
     assert not any(b"the-real-token" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
 def test_a_url_that_the_agent_wrote_is_not_reached(ws, remote):
     ws.git.clone(remote.url)
+    ws.git.cli(["remote", "add", "other", remote.url.replace("shop", "planted")], cwd="shop")
     ws.run(f"git -C shop remote set-url origin {remote.url.replace('shop', 'planted')}")
     remote.requests.clear()
     with pytest.raises(workstead.GitError, match="not named by the application"):
@@ -152,3 +155,35 @@ def test_a_tree_that_would_write_outside_itself_is_refused(ws, remote, name):
 def test_the_command_line_imports_a_git_url(remote):
     assert cli("import", "demo", remote.url).returncode == 0
     assert cli("exec", "demo", "git log --format=%s").stdout == b"two\none\n"
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_work_done_during_a_pull_is_never_lost(ws, remote, commits):
+    ws.git.clone(remote.url)
+    remote.shell("echo theirs > src/big; git commit -qam three; git push -q origin main")
+
+    def work():
+        remote.on_request = lambda: None
+        ws.fs.write_text("shop/src/big", "mine")
+        if commits:
+            ws.git.commit("mine", all=True, repo="shop")
+
+    remote.on_request = work
+    with pytest.raises((workstead.GitError, workstead.ConflictError)):
+        ws.git.pull(repo="shop")
+    assert ws.fs.read_text("shop/src/big") == "mine"
+    assert ws.git.log(repo="shop")[0].message == ("mine\n" if commits else "two\n")
+
+
+def test_a_branch_that_became_a_folder_is_pruned_first(ws, remote):
+    ws.git.clone(remote.url)
+    remote.shell("git push -q origin :topic; git push -q origin topic:refs/heads/topic/x")
+    ws.git.fetch(prune=True, repo="shop")
+    assert "origin/topic/x" in real_git(ws, "branch -r")
+
+
+def test_a_setting_that_redirects_pushes_is_not_ignored(ws, remote):
+    ws.git.clone(remote.url)
+    ws.git.cli(["config", "remote.origin.pushurl", "no_push"], cwd="shop")
+    with pytest.raises(workstead.GitError, match="pushurl"):
+        ws.git.push(repo="shop")

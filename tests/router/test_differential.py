@@ -13,7 +13,8 @@ from router import forms
 from workstead._runtime.router.table import PROGRAMS
 
 EFFORT = int(os.environ.get("WORKSTEAD_FUZZ", "1"))
-ENTRIES = [(name, option) for name in PROGRAMS for option in forms.options_of(name) or [None]]
+HELD_HERE = PROGRAMS.keys() - {"git"}  # tests/git/test_differential.py holds each of its options to real git
+ENTRIES = [(name, option) for name in sorted(HELD_HERE) for option in forms.options_of(name) or [None]]
 ENTRIES += [(name, None) for name in ("cat", "cp", "diff", "grep", "head", "ls", "mv", "sed", "sort", "tee", "wc")]
 
 
@@ -105,6 +106,6 @@ def test_long_listings_show_sizes_and_times_as_gnu_does(twins):
 
 
 def test_every_entry_has_a_strategy():
-    assert forms.OPERANDS.keys() == PROGRAMS.keys()
+    assert forms.OPERANDS.keys() == HELD_HERE
     valued = {(name, option) for name, program in PROGRAMS.items() for option in program.valued}
     assert valued == {key for key in forms.VALUES if key[1] != "-NUM"}

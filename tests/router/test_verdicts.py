@@ -31,7 +31,7 @@ def test_everyday_scripts_are_proved(source):
     ("source", "reason"),
     [
         ("python3 a.py", "python3 is not on the allow-list"),
-        ("echo a && git status", "git is not"),
+        ("echo a && git rebase main", "git rebase is not"),
         ("ls -li", "ls -i is not"),
         ("sed -i 'y/a/b/' f", "the command y"),
         ("find . | xargs python3", "python3 is not"),

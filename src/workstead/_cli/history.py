@@ -36,6 +36,8 @@ def log(options: Namespace) -> None:
             summary = first_line[:100] + (" ..." if more or len(first_line) > 100 else "")
             ran = f"  [{step.backend}, {outcome}]" if step.backend else ""
             print(printable(f"{step.id}  {_when(step.at)}  {step.op:<8} {summary}{ran}"))
+            for notice in step.notices:
+                print(printable(f"    ! {notice}"))
             for change in step.changes if options.changes else ():
                 print(printable(f"    {_MARKS[change.kind]} {change.path}"))
 
@@ -108,6 +110,8 @@ def snapshot(options: Namespace) -> None:
 
 def _report(step: "Step", verb: str) -> None:
     print(step.id)
+    for notice in step.notices:
+        say(notice)
     say(f"{verb} {step.target}. Paths changed: {len(step.changes)}.")
 
 

@@ -3,15 +3,24 @@
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from enum import Enum
 from pathlib import Path
 from typing import Protocol
 
-from workstead._errors import Error
+from workstead._errors import ClosedError, ConflictError, Error
 from workstead._fs.mounts import Mounts
 from workstead._fs.paths import AnyPath, to_bytes
 from workstead._fs.scratch import Scratch
 from workstead._fs.view import View
-from workstead._store import Chunks, Stage, StepRecord, Store
+from workstead._store import Chunks, Stage, StaleError, StepRecord, Store
+
+
+class Errand(Enum):
+    """What keeps live processes in the container, and everyone else, in sight of one another."""
+
+    SAVE_BACKGROUND = b"s"
+    CHECKPOINT = b"k"  # runs in progress too
+    CATCH_UP = b"u"
 
 
 class Door(Protocol):
@@ -38,9 +47,17 @@ class Ledger:
         self.scratch = Scratch(folder)
         self.mounts = Mounts({}, folder)
         self.actor = actor
-        # The mirror sets these, to keep live processes and everyone else in sight of one another.
-        self.before_access: Callable[[], None] = lambda: None
-        self.after_change: Callable[[], None] = lambda: None
+        self.mount_settings: object = None  # as they were stored when `mounts` was made
+        self.run_errand: Callable[[Errand], None] = lambda errand: None  # the mirror sets this
+
+    def before_access(self, errand: Errand = Errand.SAVE_BACKGROUND) -> None:
+        """What live processes have written comes before whatever is done next."""
+        if self.store.setting("mounts") != self.mount_settings:
+            raise ClosedError(f"The mounts of {self.store.database.name} were changed elsewhere. Open it again.")
+        self.run_errand(errand)
+
+    def after_change(self) -> None:
+        self.run_errand(Errand.CATCH_UP)
 
     def reading(self) -> View:
         self.before_access()
@@ -56,16 +73,17 @@ class Ledger:
             yield view
 
     @contextmanager
-    def writing_at_length(self, op: str, target: AnyPath) -> Iterator[View]:
+    def writing_at_length(self, op: str, target: AnyPath, *, strict: bool = False) -> Iterator[View]:
+        """With `strict` it does not win, but raises `ConflictError`, if what it read has changed meanwhile."""
         self.before_access()
-        with self.abandoning(chunks := self.store.chunks()), self._step(op, target, chunks) as view:
+        with self.abandoning(chunks := self.store.chunks()), self._step(op, target, chunks, strict) as view:
             yield view
         self.after_change()
 
     @contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusive(self, first: Errand = Errand.SAVE_BACKGROUND) -> Iterator[None]:
         """See `Store.exclusive`."""
-        self.before_access()
+        self.before_access(first)
         with self.store.exclusive():
             yield
         self.after_change()
@@ -96,12 +114,19 @@ class Ledger:
             raise
 
     @contextmanager
-    def _step(self, op: str, target: AnyPath, chunks: Chunks) -> Iterator[View]:
+    def _step(self, op: str, target: AnyPath, chunks: Chunks, strict: bool = False) -> Iterator[View]:
         step, stage = self.new_step(op, target), self.store.stage(chunks)
         view = View(stage, self.scratch, self.mounts)
         yield view
         if stage.changed:
-            self.commit(stage, lambda conflicts: step.noting(conflict_notices([*view.overridden, *conflicts])))
+            try:
+                self.commit(
+                    stage, lambda paths: step.noting(conflict_notices([*view.overridden, *paths])), strict=strict
+                )
+            except StaleError:
+                raise ConflictError(
+                    "Another step changed the same files meanwhile, so nothing was saved. Try again."
+                ) from None
 
 
 class OpenStep:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
 from workstead._store import CHUNK_SIZE
-from workstead._store.bulk import load_chunks, load_listings
+from workstead._store.bulk import load_chunks
 
 _BATCH_BYTES = 1 << 20
 
@@ -14,7 +14,7 @@ def walk(view: View, root: Spot, enters: Callable[[Spot], bool]) -> Iterator[lis
     """The entries of a directory, then those of each directory beneath it, a level at a time."""
     level = [root]
     while level:
-        load_listings(view.stage.base, [spot.node.ino for spot in level if spot.volume is view.stage])
+        view.stage.base.preload(spot.node for spot in level if spot.volume is view.stage)
         folders, level = level, []
         for folder in folders:
             children = view.children(folder)

@@ -1,5 +1,6 @@
 """`ws.git`."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,11 +15,11 @@ from workstead._git import cli
 from workstead._git.call import Call
 from workstead._git.commands import log as log_command
 from workstead._git.commands.network import directory_for
-from workstead._git.forms import NETWORK_COMMANDS, Arguments, UnsupportedError
+from workstead._git.forms import NETWORK_COMMANDS, READING_COMMANDS, Arguments, UnsupportedError
 from workstead._git.output.pretty import Described
 from workstead._git.pathspec import Pathspec
 from workstead._git.state import State
-from workstead._git.transport import split_credentials
+from workstead._git.trust import NamedByApplication
 
 Path = str | os.PathLike[str]
 Auth = tuple[str, str] | None
@@ -58,7 +59,8 @@ class Git:
         ws.git.add(repo="shop")
         ws.git.commit("Add notes", repo="shop")
 
-    A call is one step. One that fails raises `GitError`, and changes nothing. Remotes are reached from the host, and
+    A call that fails raises `GitError` and changes nothing, except that a `pull` keeps what it fetched.
+     Remotes are reached from the host, and
     only at URLs that the application itself has given, since the agent can write any URL into `.git/config`.
     """
 
@@ -161,10 +163,14 @@ class Git:
         all: bool = False,
         amend: bool = False,
         allow_empty: bool = False,
+        no_verify: bool = False,
         author: tuple[str, str] | None = None,
     ) -> str:
         """Commit what is staged, and return the commit's id. `author` is a name and an email."""
         flags = [*_flag("--all", all), *_flag("--amend", amend), *_flag("--allow-empty", allow_empty)]
+        flags += _flag("--no-verify", no_verify)
+        if amend and author:
+            raise InvalidArgumentError("An amended commit keeps its author. To change that, reset and commit anew.")
         env = dict(zip(("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"), author, strict=True)) if author else {}
         made: list[bytes | None] = []
         argv = ["commit", "--quiet", *flags, f"--message={message}"]
@@ -193,7 +199,9 @@ class Git:
         return self._do(repo, "ls-files", "-z", "--", *paths).split("\0")[:-1]
 
     def _do(self, cwd: Path, *argv: Path, auth: Auth = None) -> str:
-        return self._run([os.fspath(word) for word in argv], cwd, {}, auth).stdout
+        result = self._run([os.fspath(word) for word in argv], cwd, {}, auth)
+        _log(result.notices)
+        return result.stdout
 
     def _run(
         self,
@@ -207,20 +215,26 @@ class Git:
             raise InvalidArgumentError("argv is a list of strings, such as ['status', '--short'].")
         with _explained():
             arguments = Arguments(argv)
-            network = _NamedByApplication(self._ledger, arguments, auth)
+            network = NamedByApplication(self._ledger.store, arguments, auth)
             with self._step(arguments) as view:
                 call = Call(view, view.locate(cwd).path, env, network=network)
                 exit_code = cli.run(call, arguments)
                 if then is not None:
                     then(call)
-        network.remember()
+            network.remember()
+            if call.afterwards is not None:
+                with self._ledger.writing("git", arguments.command) as view:
+                    later = call.continued(view)
+                    with cli.session(later, arguments, enter=False):
+                        call.afterwards(later)
         return GitResult(exit_code, to_text(bytes(call.stdout)), to_text(bytes(call.stderr)), call.notices)
 
     def _step(self, arguments: Arguments) -> AbstractContextManager[View]:
-        if arguments.command in cli.READING_COMMANDS:
+        if arguments.command in READING_COMMANDS:
             return nullcontext(self._ledger.reading())
-        slow = arguments.command in NETWORK_COMMANDS
-        return (self._ledger.writing_at_length if slow else self._ledger.writing)("git", arguments.command)
+        if arguments.command in NETWORK_COMMANDS:
+            return self._ledger.writing_at_length("git", arguments.command, strict=True)
+        return self._ledger.writing("git", arguments.command)
 
     @contextmanager
     def _reading(self, cwd: Path, *argv: Path) -> Iterator[tuple[Call, Arguments]]:
@@ -229,23 +243,7 @@ class Git:
             call, arguments = Call(view, view.locate(cwd).path, {}), Arguments([os.fspath(word) for word in argv])
             with cli.session(call, arguments):
                 yield call, arguments
-
-
-class _NamedByApplication:
-    def __init__(self, ledger: Ledger, arguments: Arguments, auth: Auth) -> None:
-        self._store = ledger.store
-        self._auth = auth
-        names = arguments.names if arguments.command in (*NETWORK_COMMANDS, "remote") else []
-        self._given = {split_credentials(name)[0] for name in names if "://" in name}
-
-    def admit(self, url: str) -> Auth:
-        if url not in self._given and url not in (self._store.setting("git_remotes") or ()):
-            raise GitError(f"the remote {url} was not named by the application. If you trust it, pass it as the remote")
-        return self._auth
-
-    def remember(self) -> None:
-        if self._given and not self._given <= set(known := self._store.setting("git_remotes") or ()):
-            self._store.set_setting("git_remotes", sorted({*known, *self._given}))
+        _log(call.notices)
 
 
 @contextmanager
@@ -254,6 +252,11 @@ def _explained() -> Iterator[None]:
         yield
     except UnsupportedError as error:
         raise GitError(f"{error}. Real git, in the container backend, can do this.") from None
+
+
+def _log(notices: list[str]) -> None:
+    for notice in notices:
+        logging.getLogger("workstead").info(notice)
 
 
 def _commit(found: Described) -> Commit:
@@ -283,4 +286,4 @@ def _remote_and(remote: str | None, branch: str | None) -> list[str]:
 
 
 def _several(paths: Sequence[Path]) -> Sequence[Path]:
-    return [paths] if isinstance(paths, str) else paths
+    return [paths] if isinstance(paths, str | os.PathLike) else paths

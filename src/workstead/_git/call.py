@@ -1,5 +1,6 @@
 """One run of git: where it stands, what it may do, and what it has said."""
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -38,12 +39,21 @@ class Call:
         self.stderr = bytearray()
         self.notices: list[str] = []
         self.quiet = False
+        # What a network command leaves for a second step, to be done on the files as they are by then.
+        self.afterwards: Callable[[Call], None] | None = None
 
     @cached_property
     def repo(self) -> "Repository":
         from workstead._git.repository import Repository
 
         return Repository.discover(self)
+
+    def continued(self, view: View) -> "Call":
+        """The same call in another step, adding to the same output."""
+        later = copy.copy(self)
+        later.view = view
+        vars(later).pop("repo", None)
+        return later
 
     def doubt(self, reason: str) -> None:
         """Real git might answer otherwise here, though not in a way that harms the repository."""

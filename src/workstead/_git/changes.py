@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from workstead._git.attributes import Attributes
 from workstead._git.pathspec import Pathspec
 from workstead._git.repository import Repository
-from workstead._git.rules import Attributes
 from workstead._git.storage import trees
 from workstead._git.storage.objects import BLOB
 from workstead._git.storage.trees import SUBMODULE, Item, Listing
+from workstead._git.worktree import converted
 
 _WHOLE = 60_000  # git's unit of similarity
 _MOST_PAIRS = 10_000
@@ -61,7 +62,7 @@ class Changes:
 
     def after(self, change: Change) -> bytes:
         spot = self.repo.work.find(change.path) if change.new and change.path in self._unstored else None
-        return self.repo.work.content(spot) if spot else self._stored(change.new)
+        return converted(self.repo, self.attributes, change.path, spot) if spot else self._stored(change.new)
 
     def with_renames(self) -> "Changes":
         gone = [change for change in self.all if change.new is None]

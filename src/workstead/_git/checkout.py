@@ -1,7 +1,7 @@
 """Write committed or staged content into the working tree."""
 
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from workstead._errors import GitError
 from workstead._fs.ledger import name_some
@@ -17,7 +17,7 @@ def write_files(repo: Repository, wanted: Mapping[bytes, Item | None], source: L
     """Make each path hold its item, or nothing. `source` is the tree they come from, for its attributes."""
     work, attributes = repo.work, repo.attributes(source)
     for path in sorted((path for path, item in wanted.items() if item is None), reverse=True):
-        if (spot := work.find(path)) and spot.node.is_dir:
+        if (spot := work.find(path)) and spot.node.is_dir and (repo.call.exact or repo.work.names(path)):
             raise UnsupportedError(f"{to_text(path)} is a directory where git expects a file")
         work.remove(path, keep=repo.prefix[:-1])
     for path, item in sorted(wanted.items()):
@@ -29,20 +29,24 @@ def write_files(repo: Repository, wanted: Mapping[bytes, Item | None], source: L
         if (spot := work.find(path)) and spot.node.is_dir and next(work.files(path), None):
             raise GitError(f"the directory {to_text(path)} holds files, and would be overwritten")
         data = repo.objects.content(item[1], BLOB)
-        attributes.require_no_conversion(path, lambda: False)
+        data = data if item[0] == stat.S_IFLNK else attributes.to_worktree(path, data)
         mode = stat.S_IFLNK | 0o777 if item[0] == stat.S_IFLNK else item[0]
         work.write(path, [data], mode)
 
 
 def switch(repo: Repository, old: Listing, new: Listing) -> None:
     """Move the index and the working tree from one commit's files to another's, keeping local changes."""
-    index, wanted, blocked = repo.index, {}, []
+    index, attributes, wanted, blocked = repo.index, repo.attributes(), {}, []
+    if not repo.git.find(b"index"):  # as after `git clone --no-checkout`
+        if old:
+            repo.call.doubt("nothing has been checked out yet")
+        old = {}
     for path in sorted(old.keys() | new.keys()):
         before, after, staged = old.get(path), new.get(path), index.files.get(path)
         if after == before or (after == staged and after is not None):
             continue
         spot = repo.work.find(path)
-        present = spot and not spot.node.is_dir and item_of(repo, spot)
+        present = spot and not spot.node.is_dir and item_of(repo, attributes, path, spot)
         if staged != before or (present and present != staged):
             blocked.append(path)
         wanted[path] = after
@@ -53,6 +57,13 @@ def switch(repo: Repository, old: Listing, new: Listing) -> None:
         index.set(path, item)
     require_consistent(repo)
     index.save()
+
+
+def doubt_odd_modes(repo: Repository, paths: Iterable[bytes]) -> None:
+    """git writes a file anew, with the usual mode, if anything about it has changed since it last looked."""
+    for path in paths:
+        if (spot := repo.work.find(path)) and spot.node.is_file and stat.S_IMODE(spot.node.mode) not in (0o644, 0o755):
+            repo.call.doubt("a file's unusual permissions are kept")
 
 
 def require_consistent(repo: Repository) -> None:

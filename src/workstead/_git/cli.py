@@ -26,7 +26,6 @@ _MODULES = {
     "status": ("status", "ls-files"),
     "switching": ("checkout", "switch", "restore"),
 }
-READING_COMMANDS = frozenset({"diff", "log", "ls-files", "rev-parse", "show", "status"})
 
 # What the parsers raise on bytes that are not what git wrote.
 _DAMAGE = (AssertionError, IndexError, KeyError, ValueError, OverflowError, struct.error, zlib.error)
@@ -42,10 +41,11 @@ def run(call: Call, arguments: Arguments) -> int:
 
 
 @contextmanager
-def session(call: Call, arguments: Arguments) -> Iterator[None]:
+def session(call: Call, arguments: Arguments, *, enter: bool = True) -> Iterator[None]:
+    """`enter` follows `-C`, which a continued call has done already."""
     require_plain_environment(call)
     call.settings, call.quiet = arguments.settings, "--quiet" in arguments
-    for directory in (".", *filter(None, arguments.directories)):
+    for directory in (".", *filter(None, arguments.directories if enter else ())):
         spot = call.view.starting_at(call.cwd).locate(directory)
         if not spot.node.is_dir:
             raise GitError(f"cannot change to '{to_text(spot.path)}': Not a directory")

@@ -31,6 +31,7 @@ FORMS = {
     "status": "-s|--short --porcelain -b|--branch -u|--untracked-files?",
     "switch": "-c|--create= -q|--quiet",
 }
+READING_COMMANDS = frozenset({"diff", "log", "ls-files", "rev-parse", "show", "status"})
 NETWORK_COMMANDS = frozenset({"clone", "fetch", "pull", "push"})
 
 # Also the container's /etc/gitconfig.
@@ -58,6 +59,7 @@ class Arguments:
             elif option not in ("--no-pager", "-P"):
                 raise UnsupportedError(f"git {_shown(option)} is not supported")
         self.command = waiting.pop() if waiting else ""
+        self.words = waiting[::-1]  # after the command
         if self.command not in FORMS:
             raise UnsupportedError(f"git {_shown(self.command) or 'with no command'} is not supported")
         while waiting:

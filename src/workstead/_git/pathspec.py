@@ -1,7 +1,8 @@
 """The paths that a command was told to keep to."""
 
+import copy
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from workstead._errors import GitError
 from workstead._fs.paths import is_within, to_bytes
@@ -35,10 +36,6 @@ class Pathspec:
             return True
         return any(matches(path) for matches in self._wild)
 
-    @property
-    def is_literal(self) -> bool:
-        return not self._wild
-
     def leads_into(self, directory: bytes) -> bool:
         inside = directory + b"/"
         return (
@@ -61,6 +58,14 @@ class Pathspec:
         patterns = zip(self.given, self.patterns, self._prefixes, strict=True)
         return [(text, pattern) for text, pattern, prefix in patterns if not is_used(pattern, prefix)]
 
-    def require_matches(self, paths: Iterable[bytes]) -> None:
+    def against(self, paths: Collection[bytes], doubt: Callable[[str], None]) -> "Pathspec":
+        """For changing some of `paths`. Each pattern must match, and one that is a file's very name means only that."""
         for text, _ in self.unmatched(paths):
             raise GitError(f"pathspec '{text}' did not match any file(s) known to git")
+        narrowed = copy.copy(self)
+        narrowed._wild = [
+            matcher(pattern) for pattern in self.patterns if has_wildcard(pattern) and pattern not in paths
+        ]
+        if len(narrowed._wild) < len(self._wild) and any(path in self and path not in narrowed for path in paths):
+            doubt("a file's name is also a pattern that matches other files")
+        return narrowed

@@ -1,6 +1,7 @@
 """A repository with a working tree."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
@@ -8,11 +9,12 @@ from workstead._errors import GitError
 from workstead._fs.paths import TREES, to_bytes, to_text
 from workstead._fs.volume import Spot
 from workstead._git import cache
+from workstead._git.attributes import Attributes
 from workstead._git.call import Call
 from workstead._git.forms import UnsupportedError
 from workstead._git.identity import signature
 from workstead._git.pathspec import Pathspec
-from workstead._git.rules import Attributes, Ignores
+from workstead._git.rules import Ignores
 from workstead._git.settings import USER_FOLDER, Settings, user_file
 from workstead._git.storage import config, trees
 from workstead._git.storage.folder import Folder
@@ -80,15 +82,22 @@ class Repository:
         )
 
     def attributes(self, incoming: Listing | None = None) -> Attributes:
-        """Those of the working tree and the index together, and of a tree that is being checked out."""
+        """From the working tree, else the index. For a checkout, from the tree that is `incoming` first."""
 
-        def read(path: bytes) -> bytes:
-            items = (listing.get(path) for listing in (self.index.files, incoming or {}))
-            return b"\n".join([self.work.read(path) or b"", *(self.objects.raw(item[1])[1] for item in items if item)])
+        def read(path: bytes) -> bytes | None:
+            stored = [
+                self.objects.raw(item[1])[1]
+                for files in (incoming or {}, self.index.files)
+                if (item := files.get(path))
+            ]
+            present = self.work.read(path)
+            if incoming is not None and len({*stored, present} - {None}) > 1:
+                self.call.doubt("attributes change along with the files")
+            return stored[0] if stored and (present is None or path in (incoming or ())) else present
 
-        elsewhere = to_text(self.git.read(b"info/attributes") or b"")
+        own = to_text(self.git.read(b"info/attributes") or b"")
         return Attributes(
-            read, b".gitattributes", _encoded(user_file(self.call, USER_FOLDER + b"attributes"), elsewhere)
+            self.call, self.settings, read, _encoded(user_file(self.call, USER_FOLDER + b"attributes"), own)
         )
 
     @cached_property
@@ -151,11 +160,12 @@ class Repository:
 
     def require_no_hooks(self, *names: bytes) -> None:
         """Hooks are programs, which only the container can run. Some run on any change to the index or to a ref."""
-        if self.settings.get("core.hookspath"):
-            raise UnsupportedError("this repository has hooks (core.hooksPath)")
+        folder = self.settings.get("core.hookspath") or ".git/hooks"
+        view = self.call.view.starting_at(self.work.top.path)
         for name in (*names, b"post-index-change", b"reference-transaction"):
-            if self.git.find(b"hooks/" + name):
-                raise UnsupportedError(f"this repository has a {name.decode()} hook")
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if folder != "/dev/null" and (folder[0] == "~" or view.locate(f"{folder}/{name.decode()}").found):
+                    raise UnsupportedError(f"this repository has a {name.decode()} hook")
 
 
 def _encoded(*texts: str) -> bytes:

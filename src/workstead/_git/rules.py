@@ -1,20 +1,12 @@
-"""`.gitignore` and `.gitattributes`: rules by pattern, in files that each cover a directory."""
+"""Rules by pattern, in files that each cover a directory, and the `.gitignore` kind of them."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from workstead._fs.paths import to_text
-from workstead._git.forms import UnsupportedError
 from workstead._git.wildcards import Matcher, matcher, path_matcher
 
 Read = Callable[[bytes], bytes | None]
-
-# Attributes that change nothing that runs here; and those that change nothing for content with no carriage return.
-_INERT = re.compile(rb"[-!]?(export-ignore|export-subst|linguist-.*|gitlab-.*|whitespace|merge|delta)(=.*)?|-text")
-_LINE_ENDS = (b"text", b"text=auto", b"eol=lf")
-_DIFF_ONLY = re.compile(rb"-?diff(=.*)?|binary")
 
 
 class _Rule(NamedTuple):
@@ -24,7 +16,7 @@ class _Rule(NamedTuple):
     says: tuple[bytes, ...]
 
 
-class _Rules:
+class Rules:
     def __init__(self, read: Read, name: bytes, elsewhere: bytes) -> None:
         """`elsewhere` holds rules for the whole tree from outside it."""
         self._read = read
@@ -59,7 +51,7 @@ class _Rules:
         return rules[::-1]
 
 
-class Ignores(_Rules):
+class Ignores(Rules):
     @cached_property
     def _folders(self) -> dict[bytes, bool]:
         return {b"": False}
@@ -82,33 +74,3 @@ class Ignores(_Rules):
         if (len(trimmed) - len(trimmed.rstrip(b"\\"))) % 2 and trimmed != line:  # the first of those spaces is escaped
             trimmed += b" "
         return trimmed.removeprefix(b"!"), (b"!",) * trimmed.startswith(b"!")
-
-
-class Attributes(_Rules):
-    """We apply none, so these only tell when one would have mattered."""
-
-    def require_no_conversion(self, path: bytes, has_carriage_return: Callable[[], bool]) -> None:
-        for attribute in self._of(path):
-            if not _DIFF_ONLY.fullmatch(attribute) and (attribute not in _LINE_ENDS or has_carriage_return()):
-                raise UnsupportedError(f"{to_text(path)} has the attribute {to_text(attribute)}")
-
-    def may_convert_unchanged(self, files: Iterable[bytes]) -> bool:
-        """Whether git's view of a file that equals the index could depend on when it last looked at it.
-
-        `files` are the attribute files. `text=auto` leaves such a file alone, and so does an `eol` beside it.
-        """
-        rules = [*self._elsewhere, *(rule for path in files for rule in self._parse(self._read(path) or b""))]
-        said = ({w for w in rule.says if not _INERT.fullmatch(w) and not _DIFF_ONLY.fullmatch(w)} for rule in rules)
-        return any(words and words not in ({b"text=auto"}, {b"text=auto", b"eol=lf"}) for words in said)
-
-    def changes_diff(self, path: bytes) -> bool:
-        return any(map(_DIFF_ONLY.fullmatch, self._of(path)))
-
-    def _of(self, path: bytes) -> list[bytes]:
-        return [word for rule in self._matching(path, False) for word in rule.says if not _INERT.fullmatch(word)]
-
-    def _parse_line(self, line: bytes) -> tuple[bytes, tuple[bytes, ...]]:
-        pattern, *words = line.split() or [b""]
-        if pattern.startswith((b'"', b"[attr]", b"!")):
-            raise UnsupportedError("an attributes file has macros or unusual patterns")
-        return (b"" if pattern.startswith(b"#") else pattern), tuple(words)

@@ -15,8 +15,8 @@ _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0", "")
 # Honoured, or without effect on any command that runs here.
 _UNDERSTOOD = re.compile(
     r"user\.(name|email|signingkey)|init\.defaultbranch|remote\..+\.(url|fetch|tagopt)|branch\..+\.(remote|merge|rebase)"
-    r"|core\.(editor|pager|precomposeunicode|compression|sshcommand)|branch\..+\.vscode-merge-base"
-    r"|(alias|credential|fetch|gc|http|maintenance|merge|pack|pull|push|rebase|rerere|safe|submodule|filter|lfs)\..+"
+    r"|core\.(editor|pager|precomposeunicode|compression|sshcommand|hookspath)|branch\..+\.vscode-merge-base"
+    r"|(alias|credential|fetch|gc|http|maintenance|merge|pack|pull|rebase|rerere|safe|submodule|filter|lfs)\..+"
 )
 _DEFAULTS = {
     "core.repositoryformatversion": ("0",),
@@ -28,6 +28,8 @@ _DEFAULTS = {
     "core.autocrlf": _FALSE,
     "core.ignorecase": _FALSE,
     "commit.gpgsign": _FALSE,
+    "push.default": ("simple", "current"),
+    "push.autosetupremote": (*_TRUE, *_FALSE),
     "color.ui": (*_FALSE, "auto", "true", "never"),
 }
 # Ignoring these would record or check out the wrong thing, where the rest only change what is printed.

@@ -26,8 +26,11 @@ _SILENT_SECONDS = 120
 class Network(Protocol):
     """Who may be reached, and as whom."""
 
-    def admit(self, url: str) -> tuple[str, str] | None:
-        """Raise `GitError`, or give the user name and password to use there, if any."""
+    def admit(self, url: str, remote: str | None) -> tuple[str, str] | None:
+        """Raise `GitError`, or give the user name and password to use there, if any.
+
+        `remote` says which remote of which repository has this URL, if one does.
+        """
 
 
 def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
@@ -42,13 +45,17 @@ def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
     return bare, (unquote(parts.username or ""), unquote(parts.password or ""))
 
 
-def connect(call: Call, given: str) -> "Connection":
+def remote_key(repo: Repository, name: str) -> str:
+    return f"{to_text(repo.work.top.path)} {name}"
+
+
+def connect(call: Call, given: str, remote: str | None = None) -> "Connection":
     url, credentials = split_credentials(given)
     if call.network is None:
         raise GitError("the network is closed to this workspace. The application can reach a remote through ws.git")
     if not re.match(r"https?://[^/]", url):
         raise GitError(f"'{url}' is not an http or https URL, and no other kind is supported")
-    return Connection(url, call.network.admit(url) or credentials)
+    return Connection(url, call.network.admit(url, remote) or credentials)
 
 
 class Connection:

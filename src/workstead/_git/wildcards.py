@@ -20,7 +20,7 @@ def has_wildcard(pattern: bytes) -> bool:
 def matcher(pattern: bytes) -> Matcher:
     """A pattern in which a wildcard matches a slash like any other byte."""
     pieces = [b""]
-    for token in _TOKEN.findall(pattern):
+    for token in (found[0] for found in _TOKEN.finditer(pattern)):
         if token in (b"[", b"\\"):  # never closed, or at the very end
             return lambda _: False
         if token.startswith(b"*"):
@@ -36,9 +36,9 @@ def matcher(pattern: bytes) -> Matcher:
 def path_matcher(pattern: bytes) -> Matcher:
     """A pattern in which only `**`, as a whole name, crosses directories."""
     names = pattern.split(b"/")
-    if any(b"**" in name and name.strip(b"*") for name in names) or re.search(rb"\[[^\]]*/|\\/", pattern):
+    if any(_is_unusual(name) for name in names):
         raise UnsupportedError(f"the pattern {pattern[:40]!r} is unusual")
-    parts = [None if name.startswith(b"**") else matcher(name) for name in names]
+    parts = [None if name.startswith(b"**") and not name.strip(b"*") else matcher(name) for name in names]
     if parts[-1] is None:
         parts.append(matcher(b"*"))  # everything inside, but not the directory itself
 
@@ -54,6 +54,12 @@ def path_matcher(pattern: bytes) -> Matcher:
         return len(names) in reached
 
     return matches
+
+
+def _is_unusual(name: bytes) -> bool:
+    """A slash that was escaped or in brackets; or `name**`, which git takes in two ways."""
+    is_cut = name.endswith(b"\\") or name.rfind(b"[") > name.rfind(b"]")
+    return is_cut or (name.endswith(b"**") and bool(name.strip(b"*")))
 
 
 def _class(token: bytes) -> bytes:

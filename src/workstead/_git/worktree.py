@@ -11,10 +11,10 @@ from functools import cached_property
 from workstead._fs.paths import to_text
 from workstead._fs.volume import Spot
 from workstead._git import cache
+from workstead._git.attributes import Attributes
 from workstead._git.forms import UnsupportedError
 from workstead._git.pathspec import Pathspec
 from workstead._git.repository import Repository
-from workstead._git.rules import Attributes
 from workstead._git.storage.objects import BLOB, id_of
 from workstead._git.storage.trees import SUBMODULE, Item, git_mode
 from workstead._store import Node
@@ -47,11 +47,8 @@ class Worktree:
         self._attribute_files = [path for path in repo.index.files if path.endswith(b".gitattributes")]
         self._walk()
         if self.attributes.may_convert_unchanged(set(self._attribute_files)):
-            repo.call.doubt("attributes ask for conversions, which are not applied")
+            repo.call.doubt("with such attributes, git may take an untouched file for a changed one")
         self.untracked.sort()
-        for path, item in self.changed.items():
-            if item is not None:
-                self._require_plain(path)
 
     @cached_property
     def attributes(self) -> Attributes:
@@ -59,21 +56,14 @@ class Worktree:
 
     def store(self, path: bytes) -> Item:
         """Put a file's present content in the object database."""
-        spot = self._spot(path)
-        self._require_plain(path)
-        item = item_of(self._repo, spot)
-        self._repo.objects.add_known(item[1], BLOB, spot.node.size, _pieces(self._repo, spot))
-        return item
-
-    def _spot(self, path: bytes) -> Spot:
-        spot = self._repo.work.find(path)
+        repo, spot = self._repo, self._repo.work.find(path)
         assert spot is not None
-        return spot
-
-    def _require_plain(self, path: bytes) -> None:
-        self.attributes.require_no_conversion(
-            path, lambda: any(b"\r" in p for p in _pieces(self._repo, self._spot(path)))
-        )
+        item = item_of(repo, self.attributes, path, spot)
+        if spot.node.is_file and self.attributes.converts(path):
+            repo.objects.add(BLOB, converted(repo, self.attributes, path, spot))
+        else:
+            repo.objects.add_known(item[1], BLOB, spot.node.size, _pieces(repo, spot))
+        return item
 
     def _walk(self) -> None:
         repo, index, known = self._repo, self._repo.index.files, cache.blob_ids
@@ -120,7 +110,7 @@ class Worktree:
             if indexed[0] != SUBMODULE:
                 self._repo.call.doubt(f"the tracked file {to_text(path)} has become a directory")
             return indexed[0] == SUBMODULE
-        if (item := item_of(self._repo, directory.below(name, node))) != indexed:
+        if (item := item_of(self._repo, self.attributes, path, directory.below(name, node))) != indexed:
             self.changed[path] = item
         return True
 
@@ -133,7 +123,26 @@ class Worktree:
         return self._wants_ignored or (self._wants_untracked and not self._repo.ignores.covers(untracked, is_directory))
 
 
-def item_of(repo: Repository, spot: Spot) -> Item:
+def item_of(repo: Repository, attributes: Attributes, path: bytes, spot: Spot) -> Item:
+    """What `git add` would record."""
+    item = _as_it_is(repo, spot)
+    if item == repo.index.files.get(path) or not spot.node.is_file or not attributes.converts(path):
+        return item
+    data = converted(repo, attributes, path, spot)
+    return item[0], id_of(BLOB, len(data), [data])
+
+
+def converted(repo: Repository, attributes: Attributes, path: bytes, spot: Spot) -> bytes:
+    data, indexed = repo.work.content(spot), repo.index.files.get(path)
+    if not spot.node.is_file or not attributes.converts(path):
+        return data
+    needs_indexed = indexed and indexed[0] != SUBMODULE and b"\r\n" in data
+    return attributes.to_repository(
+        path, data, repo.objects.content(indexed[1], BLOB) if indexed and needs_indexed else b""
+    )
+
+
+def _as_it_is(repo: Repository, spot: Spot) -> Item:
     node = spot.node
     if not (node.is_file or node.is_link) or (node.is_file and not node.mode & stat.S_IRUSR):
         raise UnsupportedError(f"{to_text(spot.path)} cannot be read as a file")

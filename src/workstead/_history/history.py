@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from workstead._errors import BusyError, InvalidArgumentError, NotFoundError, file_error
 from workstead._fs.files import Files
-from workstead._fs.ledger import Ledger, OpenStep
+from workstead._fs.ledger import Errand, Ledger, OpenStep
+from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.view import View
 from workstead._history import undo
 from workstead._history.patch import patch
@@ -17,6 +18,7 @@ from workstead._store import Stage, StepRecord, replay
 from workstead._store.snapshots import SnapshotRecord
 
 _PAGE = 1000
+_STILL_RUNNING = "Commands are still running in this workspace, and may change the restored files again."
 _LONGEST_LABEL = 200
 
 
@@ -88,14 +90,15 @@ class History:
                 raise BusyError(f"Step {records[0].id} is still running. Wait for it, or kill it, first.")
             stage = self._store.stage()
             undo.reverse(self._store, records, stage)
-            return self._commit(stage, "undo", records[0].id)
+            return self._commit(stage, "undo", records[0].id, undo.caveats(records))
 
     def restore(self, id_or_label: str) -> Step:
         """Make `/workspace` and `/home/agent` what they were at a point. This is a step, so it can be undone."""
-        with self._ledger.exclusive():
+        with self._ledger.exclusive(Errand.CHECKPOINT):
             stage = self._store.stage()
             replay(stage, self._store.deltas(stage.base.revision, self._revision(id_or_label)))
-            return self._commit(stage, "restore", id_or_label)
+            busy = self._store.running.all() or Tenancy(self._ledger.folder).busy
+            return self._commit(stage, "restore", id_or_label, [_STILL_RUNNING] if busy else [])
 
     def snapshot(self, label: str | None = None) -> str:
         """Keep this point until it is deleted, and return its id. Of a run in progress it has only checkpoints."""
@@ -119,8 +122,8 @@ class History:
                 raise NotFoundError(f"There is no snapshot {id_or_label!r}. history.snapshots() lists those there are.")
             self._store.snapshots.remove(snapshot.id)
 
-    def _commit(self, stage: Stage, op: str, target: str) -> Step:
-        record = self._ledger.new_step(op, target)
+    def _commit(self, stage: Stage, op: str, target: str, notices: list[str]) -> Step:
+        record = self._ledger.new_step(op, target).noting(notices)
         self._ledger.commit(stage, lambda _: record)
         return step_of(self._records(record.id)[0], self._store)
 

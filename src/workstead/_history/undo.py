@@ -21,6 +21,8 @@ def latest_undoable(store: Store) -> str:
                 continue
             if record.op == "undo":  # even one that found nothing left to change
                 undone.add(to_text(record.target))
+            elif record.op == "background":  # a server's log would always be the newest
+                continue
             elif record.changed and any(delta.kind for delta in store.deltas_of(store.steps.with_id(record.id))):
                 return record.id
     raise NotFoundError("No step in history is left to undo. To go further back, restore a snapshot.")
@@ -36,12 +38,24 @@ def reverse(store: Store, records: list[StepRecord], stage: Stage) -> None:
         deltas = [_redated(delta, stage.find(delta.path)) for delta in deltas]
     if not conflicts:
         conflicts.update(replay(stage, deltas))
+    if conflicts and all(alike(stage.base.find(path), then) for path, _, then in deltas):
+        raise ConflictError(
+            f"Step {records[0].id} has nothing left to undo: later steps have put back {name_some(sorted(conflicts))}.",
+            tuple(map(to_text, sorted(conflicts))),
+        )
     if conflicts:
         raise ConflictError(
             f"Step {records[0].id} cannot be undone, because later steps changed {name_some(sorted(conflicts))}. "
             "Undo those first, or restore a snapshot.",
             tuple(map(to_text, sorted(conflicts))),
         )
+
+
+def caveats(records: list[StepRecord]) -> list[str]:
+    others = ", ".join(records[-1].detail.get("shared_with", [])[:10])
+    return [f"That step ran beside {others}, so some of its changes may be theirs, and some of theirs its."] * bool(
+        others
+    )
 
 
 def _overwritten_between(parts: list[list[Delta]]) -> set[bytes]:
@@ -59,7 +73,7 @@ def _overwritten_between(parts: list[list[Delta]]) -> set[bytes]:
 def _redated(delta: Delta, current: Node | None) -> Delta:
     """A later step may have built something from this file, and `make` would trust that over an older source."""
     path, now, then = delta
-    if now and then and (now.content != then.content or delta.is_directory_time):
+    if then and (now is None or now.content != then.content or delta.is_directory_time):
         return Delta(path, now, then._replace(mtime_ns=time.time_ns()))
     if now and then and current and now.mtime_ns != current.mtime_ns:  # a later step set it
         return Delta(path, now, then._replace(mtime_ns=current.mtime_ns))

@@ -1,6 +1,5 @@
 """Archives: a workspace and its history as one gzipped database that needs nothing else."""
 
-import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -8,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from workstead._errors import FormatError, InvalidArgumentError
+from workstead._fs.ledger import Errand
+from workstead._fs.mirror import bell
+from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.source import Source
-from workstead._fs.mounts.urls import without_secrets
+from workstead._fs.mounts.urls import local_path, without_secrets
 from workstead._fs.paths import DURABLE_TREES
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
@@ -25,12 +27,18 @@ _PIECE = 1 << 20
 
 def archive(layout: Layout, name: Name, destination: str, options: Mapping[str, Any]) -> None:
     with layout.opened(name) as store, layout.workbench() as bench:
+        if Tenancy(layout.folder(name)).busy:
+            bell.ring(layout.folder(name), Errand.SAVE_BACKGROUND)
         flatten(store, bench / "flat.db")
+        if problem := _first_problem(bench / "flat.db", str(name)):
+            raise FormatError(f"{name} is damaged, so no archive was written. {problem}")
         pieces = _compressed(_read(bench / "flat.db"))
         if (path := _local(destination)) is None:
             _upload(Source(destination, options), pieces)
         elif path.is_dir() or not path.parent.is_dir() or path.resolve().is_relative_to(layout.path):
-            raise InvalidArgumentError(f"{path} cannot be the archive. Name a file in a folder outside the home.")
+            raise InvalidArgumentError(
+                f"{path} cannot be the archive. Name a file in a folder that exists, outside the home."
+            )
         else:
             write_atomically(path, pieces)
 
@@ -40,19 +48,21 @@ def unarchive(layout: Layout, name: Name, source: str, options: Mapping[str, Any
         local = _local(source)
         pieces = Source(source, options).read() if local is None else _read(local)
         write_atomically(path, _decompressed(pieces, without_secrets(source)))
-        with closing(Store(path, f"the archive {without_secrets(source)}", path.parent)) as store:
-            if problem := next(problems(store, DURABLE_TREES), None):
-                raise FormatError(f"The archive {without_secrets(source)} is damaged, and was not opened. {problem}")
+        if problem := _first_problem(path, f"the archive {without_secrets(source)}"):
+            raise FormatError(f"The archive {without_secrets(source)} is damaged, and was not opened. {problem}")
         sync(path)
 
     if layout.folder(name).exists() or not layout.create(name, write_database):
         raise already_exists(name)
 
 
+def _first_problem(database: Path, called: str) -> str | None:
+    with closing(Store(database, called, database.parent)) as store:
+        return next(problems(store, DURABLE_TREES), None)
+
+
 def _local(location: str) -> Path | None:
-    if "://" in location and not location.startswith("file://"):
-        return None
-    return Path(os.path.abspath(location.removeprefix("file://")))
+    return Path(path) if (path := local_path(location)) else None
 
 
 def _upload(target: Source, pieces: Iterable[bytes]) -> None:

@@ -2,13 +2,14 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from workstead._errors import BusyError, Error, NotFoundError
 from workstead._fs.mirror.mirror import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
+from workstead._fs.mounts.mounted import CACHES
 from workstead._home.layout import Layout
 from workstead._home.names import Name, is_valid_part
 from workstead._home.templates import Templates
@@ -58,6 +59,7 @@ class Collector:
         keep_steps, keep_seconds = self._retention
         if expired or keep_steps < retention.KEEP_STEPS or keep_seconds < retention.KEEP_SECONDS:
             with suppress(BusyError), layout.opened(name, alone=True) as store:
+                layout.note_crashes(name)
                 if not self._is_expired(name, store):
                     self._prune(name, store, keep_steps, keep_seconds)
                     return
@@ -94,7 +96,7 @@ class Collector:
             with suppress(FileNotFoundError):
                 folder = self._layout.folder(name)
                 used = max(path.stat().st_mtime for path in (folder / DIRECTORY, *folder.glob(INDEX)))
-                found.append((used, name, _size(folder / DIRECTORY)))
+                found.append((used, name, sum(map(_size, [folder / DIRECTORY, *_fetched(folder)]))))
         total = sum(size for _, _, size in found)
         for _, name, size in sorted(found):
             folder = self._layout.folder(name)
@@ -102,9 +104,21 @@ class Collector:
                 if total > self._directory_bytes and ownership.acquire(wait=False):
                     (folder / INDEX).unlink(missing_ok=True)
                     self._layout.discard(folder / DIRECTORY)
+                    size -= self._keep_fetched_if_open(name)
                     total -= size
                     self._report.bytes_freed += size
                     self._report.directories_dropped.append(str(name))
+
+    def _keep_fetched_if_open(self, name: Name) -> int:
+        """Drop the files that its mounts have fetched, and keep their listings. Returns the bytes that had to stay."""
+        fetched = _fetched(self._layout.folder(name))
+        try:
+            with self._layout.hold(name, alone=True) if fetched else nullcontext():
+                for files in fetched:
+                    self._layout.discard(files)
+        except (BusyError, NotFoundError):
+            return sum(map(_size, fetched))
+        return 0
 
     def _layers(self) -> None:
         layout, templates = self._layout, Templates(self._layout)
@@ -128,6 +142,10 @@ class Collector:
             with suppress(NotFoundError):
                 self._named_layers.update(templates.load(name)["layers"])
         return [path for path in self._layout.layers.glob("*.db") if path.stem not in self._named_layers]
+
+
+def _fetched(folder: Path) -> list[Path]:
+    return list(folder.glob(f"{CACHES}/*/files"))
 
 
 def _names_in(folder: Path, suffix: str = "") -> list[Name]:

@@ -75,9 +75,27 @@ class Layout:
             with closing(Store(path, str(name), self.layers)) as store:
                 yield store
 
-    def mark_used(self, name: Name) -> None:
+    @contextmanager
+    def in_use(self, name: Name, *, expires: bool) -> Iterator[None]:
+        """Start the clock of a `ttl` at the end. A crash leaves a marker, for `note_crashes`."""
+        marker = self.folder(name) / f"in-use-{os.urandom(4).hex()}"
         with suppress(OSError):
             os.utime(self.folder(name) / _OPEN_LOCK)
+            if expires:
+                marker.touch(0o600)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.utime(self.folder(name) / _OPEN_LOCK)
+                if expires:
+                    marker.unlink()
+
+    def note_crashes(self, name: Name) -> None:
+        """While holding it alone: nobody knows until when a process that crashed was using it, so take it to be now."""
+        for marker in self.folder(name).glob("in-use-*"):
+            os.utime(self.folder(name) / _OPEN_LOCK)
+            marker.unlink()
 
     def last_opened(self, name: Name) -> float:
         return (self.folder(name) / _OPEN_LOCK).stat().st_mtime

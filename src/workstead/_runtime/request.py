@@ -18,7 +18,7 @@ ENVIRONMENT = {
     "HOME": "/home/agent",
     "LANG": "C.UTF-8",
     "LOGNAME": "agent",
-    "PATH": f"{USER_PROGRAMS}:/usr/local/bin:/usr/bin:/bin:/opt/workstead/bin:/usr/sbin:/sbin",
+    "PATH": f"{USER_PROGRAMS}:/opt/workstead/git/bin:/usr/local/bin:/usr/bin:/bin:/opt/workstead/bin:/usr/sbin:/sbin",
     "SHELL": "/bin/bash",
     "TZ": "UTC",
     "USER": "agent",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workstead._store import schema
 from workstead._store.database import Database
-from workstead._store.retention import named_chunks, remove_unnamed_chunks
+from workstead._store.retention import named_chunks, remove_unnamed_chunks, remove_unseen_rows
 from workstead._store.schema import LIVE
 from workstead._store.store import Store
 from workstead._store.tree import Tree
@@ -23,6 +23,7 @@ def flatten(store: Store, path: Path) -> None:
         with copy.transaction(durable=False):
             if bases := store.layers[1:]:
                 _absorb(copy, Tree(bases, 0))
+                remove_unseen_rows(copy)
                 source = store.chunks()
                 for digest in named_chunks(copy) - {digest for (digest,) in copy.query("SELECT digest FROM chunks")}:
                     copy.query("INSERT INTO chunks (digest, data) VALUES (?, ?)", (digest, source.get(digest)))

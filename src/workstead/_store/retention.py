@@ -28,12 +28,7 @@ def prune(store: Store, keep_steps: int, keep_seconds: float) -> int | None:
         if horizon > store.horizon:
             database.query("DELETE FROM steps WHERE revision <= ?", (horizon,))
             store.set_setting("horizon", horizon)
-        for table in ("inodes", "entries"):
-            database.query(
-                f"DELETE FROM {table} INDEXED BY {table}_died WHERE died <= ? AND died < {LIVE} AND NOT EXISTS "
-                f"(SELECT 1 FROM snapshots WHERE revision >= {table}.born AND revision < {table}.died)",
-                (store.horizon,),
-            )
+        remove_unseen_rows(database)
         remove_unnamed_chunks(database)
     database.shrink()
     store.running.remove_dead_locks()
@@ -51,6 +46,16 @@ def sweep(store: Store) -> None:
             return
         remove_unnamed_chunks(store.database)
     store.database.shrink()
+
+
+def remove_unseen_rows(database: Database) -> None:
+    """Those that no kept revision shows."""
+    horizon = "(SELECT CAST(value AS INTEGER) FROM meta WHERE key = 'horizon')"
+    for table in ("inodes", "entries"):
+        database.query(
+            f"DELETE FROM {table} INDEXED BY {table}_died WHERE died <= {horizon} AND died < {LIVE} AND NOT EXISTS "
+            f"(SELECT 1 FROM snapshots WHERE revision >= {table}.born AND revision < {table}.died)"
+        )
 
 
 def named_chunks(database: Database) -> set[bytes]:

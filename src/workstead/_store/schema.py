@@ -1,6 +1,7 @@
 """The tables of the format, and the check that a database holds a version we can read."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -53,6 +54,9 @@ CREATE TABLE snapshots (
     id TEXT PRIMARY KEY, label TEXT UNIQUE, revision INTEGER NOT NULL, at REAL NOT NULL
 ) WITHOUT ROWID;
 """
+_FIRST_ROWS = "SELECT " + ", ".join(
+    f"(SELECT 1 FROM {table} NOT INDEXED)" for table in re.findall(r"TABLE (\w+)", _TABLES)
+)
 
 
 def create(path: Path, name: str) -> None:
@@ -92,3 +96,4 @@ def check(database: Database) -> None:
             f"{database.name} has format version {version}, and this Workstead reads up to {FORMAT_VERSION}. "
             "Upgrade Workstead to open it."
         )
+    database.query(_FIRST_ROWS)  # finds a wrecked table now; deeper damage is found when it is read

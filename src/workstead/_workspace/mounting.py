@@ -10,12 +10,22 @@ from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts import Mount, Mounts
 from workstead._fs.paths import is_within, to_bytes, to_text
 from workstead._host.directory import remove_tree
+from workstead._host.locks import FileLock
 from workstead._store import Stage
 
 
 def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, Mount]:
     """`given` replaces the stored mounts, and None keeps them. Nothing is stored until every source has answered."""
-    stored = ledger.store.setting("mounts") or {}
+    with FileLock(ledger.folder / "mounts.lock") as setting_up:
+        if given is not None:  # another process may be doing the same
+            setting_up.acquire()
+        return _attach(ledger, given)
+
+
+def _attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, Mount]:
+    ledger.mount_settings = ledger.store.setting("mounts")
+    stored: Any = ledger.mount_settings or {}
+    is_shown = Tenancy(ledger.folder).ownership.is_taken()  # a container may be showing the caches
     mounts = {to_bytes(path): Mount(**mount) for path, mount in stored.items()} if given is None else dict(given)
     described = {to_text(path): mount._stored() for path, mount in mounts.items()}
     new = [path for path in mounts if stored.get(to_text(path)) != described[to_text(path)]]
@@ -23,7 +33,7 @@ def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, M
     for path in new:
         if not mounts[path].copy:
             _require_room(ledger.store.stage(), path)
-            table[path].list_source()
+            table[path].list_source(keep_cache=is_shown)
     if copies := sorted(path for path in new if mounts[path].copy and not _is_copied(path, stored, described)):
         with ledger.writing_at_length("import", b", ".join(copies)[:1000]) as view:
             for path in copies:
@@ -36,7 +46,8 @@ def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, M
             table.make_points(view.stage)
     if described != stored:
         ledger.store.set_setting("mounts", described)
-        if not Tenancy(ledger.folder).ownership.is_taken():  # else a container may still show them
+        ledger.mount_settings = described
+        if not is_shown:
             for cache in table.caches.glob("*"):
                 if cache.name not in table.keys_in_use:
                     remove_tree(cache)
@@ -45,9 +56,9 @@ def attach(ledger: Ledger, given: Mapping[bytes, Mount] | None) -> dict[bytes, M
 
 
 def _is_copied(path: bytes, stored: Mapping[str, Any], described: Mapping[str, Any]) -> bool:
-    """Other options alone are no reason to import again, over what has been edited since."""
+    """Only a new version is reason to import again, over what has been edited since."""
     before, now = stored.get(to_text(path), {}), described[to_text(path)]
-    return all(before.get(key) == now[key] for key in ("url", "copy", "version"))
+    return all(before.get(key) == now[key] for key in ("copy", "version"))
 
 
 def _require_room(stage: Stage, point: bytes) -> None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from workstead._errors import Error
+from workstead._errors import Error, NotFoundError
 from workstead._fs.files import Files
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
@@ -40,8 +40,8 @@ class Workspace:
         self._name = name
         with ExitStack() as resources:
             store = resources.enter_context(layout.opened(name))
-            layout.mark_used(name)
-            resources.callback(layout.mark_used, name)
+            expires = options.ttl is not None or store.setting("ttl") is not None
+            resources.enter_context(layout.in_use(name, expires=expires))
             self._ledger = Ledger(store, layout.folder(name), options.actor)
             record_lost_runs(self._ledger)
             mounts = mounting.attach(self._ledger, options.mounts)
@@ -163,22 +163,26 @@ def open(
     """
     layout, parsed = Layout(home), Name.parse(name)
     options = Options.checked(backends, mounts, actor, ttl)
-    created = False
-    if create and not layout.folder(parsed).exists():
-        if template is None:
-            created = _create(layout, parsed, options.stored())
-        else:
-            from workstead._home.templates import Templates, template_in
+    while True:
+        created = create and not layout.folder(parsed).exists() and _create_as_asked(layout, parsed, template, options)
+        try:
+            return Workspace(layout, parsed, options)
+        except NotFoundError:
+            if not create:  # otherwise it was deleted just as we came
+                raise
+        except (OSError, Error):
+            if created:  # such as for a mount that cannot be reached
+                take_back_if_unused(layout, parsed)
+            raise
 
-            with (templates := Templates(layout)).hold_layers():
-                start = templates.load(template_in(parsed.project, template))
-                created = _create(layout, parsed, start | options.stored())
-    try:
-        return Workspace(layout, parsed, options)
-    except (OSError, Error):
-        if created:  # such as for a mount that cannot be reached
-            take_back_if_unused(layout, parsed)
-        raise
+
+def _create_as_asked(layout: Layout, name: Name, template: str | None, options: Options) -> bool:
+    if template is None:
+        return _create(layout, name, options.stored())
+    from workstead._home.templates import Templates, template_in
+
+    with (templates := Templates(layout)).hold_layers():
+        return _create(layout, name, templates.load(template_in(name.project, template)) | options.stored())
 
 
 def _create(layout: Layout, name: Name, stored: dict[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from workstead._host.directory import entered, remove
 from workstead._store import Node, Store, Tree
 
 
-def catch_up(root: Path, index: Index, store: Store, tree: Tree) -> None:
+def catch_up(root: Path, index: Index, store: Store, tree: Tree, *, live: bool) -> None:
     """Make the directory `tree`, in time proportional to what changed if history still reaches back to the index."""
     targets: dict[bytes, Node | None]
     if index.revision is None or index.revision < store.horizon:
@@ -28,7 +28,7 @@ def catch_up(root: Path, index: Index, store: Store, tree: Tree) -> None:
     targets = {path: node for path, node in targets.items() if any(is_within(path, top) for top in DURABLE_TREES)}
     index.behind.update(targets)
     index.revision = tree.revision
-    Checkout(root, index, store.chunks(), targets).run()
+    Checkout(root, index, store.chunks(), targets, live=live).run()
 
 
 def discard_differences(root: Path, index: Index) -> None:

@@ -1,9 +1,12 @@
 """Write the database's version of some paths into the directory."""
 
 import errno
+import fcntl
 import itertools
 import os
+import signal
 import stat
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -17,13 +20,19 @@ from workstead._store import Chunks, Node
 # A live process got there first. Its version is collected later, and the two are reconciled then.
 _CONTESTED = (*MOVED_AWAY, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
+_LEASE_ATTEMPTS = 25
+
 _Action = Callable[[int, bytes, bytes], bool]
 
 
 class Checkout:
     """Paths stay in `index.behind` until they are done, so one that fails or is skipped is tried again next time."""
 
-    def __init__(self, root: Path, index: Index, chunks: Chunks, targets: dict[bytes, Node | None]) -> None:
+    def __init__(
+        self, root: Path, index: Index, chunks: Chunks, targets: dict[bytes, Node | None], *, live: bool
+    ) -> None:
+        """With `live`, processes may be writing to the same files meanwhile."""
+        self._live = live
         self._root = root
         self._index = index
         self._chunks = chunks
@@ -85,6 +94,10 @@ class Checkout:
                     if stat.S_IFMT(os.lstat(left, dir_fd=inside).st_mode) not in STORABLE:
                         os.unlink(left, dir_fd=inside)
             os.rmdir(name, dir_fd=directory)
+        elif self._live and record and record.node.is_file:
+            with open(open_file(directory, name), "rb") as file:
+                _hold_unchanged(file.fileno(), record.node)
+                os.unlink(name, dir_fd=directory)
         else:
             os.unlink(name, dir_fd=directory)
         self._index.forget(path)
@@ -135,7 +148,7 @@ class Checkout:
         if current.content != target.content:
             try:
                 # In place, so that a process which has the file open keeps seeing it.
-                self._fill(open_file(directory, name, os.O_WRONLY | os.O_TRUNC), target)
+                self._fill(open_file(directory, name, os.O_RDWR), target, replacing=current)
             except OSError as error:
                 if error.errno != errno.ETXTBSY:
                     raise
@@ -147,8 +160,12 @@ class Checkout:
         if current.mtime_ns != target.mtime_ns:
             _set_time(directory, name, target)
 
-    def _fill(self, fd: int, target: Node) -> None:
+    def _fill(self, fd: int, target: Node, replacing: Node | None = None) -> None:
         try:
+            if self._live:
+                _hold_unchanged(fd, replacing)
+            if replacing is not None:
+                os.ftruncate(fd, 0)
             write_sparsely(fd, self._chunks.read(target))
             os.fchmod(fd, stat.S_IMODE(target.mode))
             os.utime(fd, ns=(target.mtime_ns, target.mtime_ns))
@@ -182,7 +199,7 @@ class Checkout:
         if records:
             now = clock_after(self._root, max(record.stamp[-1] for _, record in records))
             for path, record in records:
-                if record.stamp[-1] >= now:
+                if self._live or record.stamp[-1] >= now:  # the stamp may include a process's own write
                     self._index.set(path, record._replace(stamp=()))
 
 
@@ -192,6 +209,26 @@ class _Contest:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         return isinstance(error, OSError) and error.errno in _CONTESTED
+
+
+def _hold_unchanged(fd: int, expected: Node | None) -> None:
+    """Make others wait to open a file until `fd` is closed, then check that none has just written to it.
+
+    A lease cannot be had on a file that a process keeps open. A write of its own in this instant may then be
+    overwritten, as it would be on any machine.
+    """
+    fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)  # a waiter signals us, and the usual SIGIO would be fatal
+    for _ in range(_LEASE_ATTEMPTS):
+        try:
+            fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            break
+        except BlockingIOError:
+            time.sleep(0.002)
+        except OSError:  # this file system has none
+            break
+    status = os.fstat(fd)
+    if (status.st_size, status.st_mtime_ns) != (expected.size, expected.mtime_ns) if expected else status.st_size:
+        raise OSError(errno.EEXIST, "A live process got there first")
 
 
 def _can_stay(current: Node, target: Node) -> bool:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from workstead._errors import Error, file_error
 from workstead._fs.changes import Change, changes_of
-from workstead._fs.ledger import Ledger, conflict_notices, name_some
+from workstead._fs.ledger import Errand, Ledger, conflict_notices, name_some
+from workstead._fs.mirror import bell
 from workstead._fs.mirror.catch_up import catch_up, discard_differences
 from workstead._fs.mirror.index import Index
 from workstead._fs.mirror.scan import Reading, compare
@@ -49,7 +50,8 @@ class Mirror:
         self._doubtful = False  # a collection failed, so the directory holds changes that were never accepted
         self._untold: list[str] = []  # notices of background steps, for the next run's result
         self._told_unstorable: set[bytes] = set()
-        ledger.before_access, ledger.after_change = self._before_access, self._after_change
+        self._close_bell: Callable[[], None] = lambda: None
+        ledger.run_errand = self._run_errand
 
     def admit(self, tenant: Tenant) -> bool:
         """Prepare the directory for a tenant to mount. False if another process has it."""
@@ -102,7 +104,7 @@ class Mirror:
                 # From here on it is `busy`, so no isolate under `auto` commits behind the catch-up.
                 visits[started.id] = visit
                 self.tenancy.publish()
-                self._catch_up()
+                self._catch_up(starting=1)
             except BaseException as error:
                 visits.pop(started.id, None)
                 raise _without_host_path(error) from None
@@ -130,18 +132,24 @@ class Mirror:
                 del self.tenancy.visits[ended.id]
                 self._settle()
 
-    def _before_access(self) -> None:
-        """A background process's writes come before whatever is done next."""
-        if self._unattended and not self.tenancy.visits:
-            with self._lock, suppress(OSError):  # on a full disk, files must still be read and removed
-                self._save_background()
+    def _run_errand(self, errand: Errand) -> None:
+        tenancy = self.tenancy
+        # The directory's lock comes before the database's, so inside a step this has been done already.
+        if not (self._unattended or tenancy.busy) or self.ledger.store.database.in_transaction:
+            return
+        if not tenancy.ownership.held:
+            bell.ring(self.ledger.folder, errand)
+        elif errand is Errand.CHECKPOINT:
+            self._take_checkpoint()
+        elif errand is Errand.CATCH_UP or not tenancy.visits:
+            # On a full disk files must still be read and removed, and the next run meets the error.
+            with self._lock, suppress(OSError, Error):
+                if tenancy.tenants:
+                    (self._catch_up if errand is Errand.CATCH_UP else self._save_background)()
 
-    def _after_change(self) -> None:
-        """Let live processes see it."""
-        if self.tenancy.visits or self.tenancy.has_processes:
-            with self._lock, suppress(OSError, Error):  # the step stands, and the next run meets the error
-                if self.tenancy.tenants:
-                    self._catch_up()
+    def _answer_bell(self, errand: Errand) -> None:
+        if self.tenancy.ownership.held:
+            self._run_errand(errand)
 
     def _settle(self) -> None:
         """Hold what the present tenants and runs need, and let go of the rest."""
@@ -157,6 +165,8 @@ class Mirror:
 
     def _take_checkpoint(self) -> None:
         with self._lock:
+            if self._checkpoint:
+                self._checkpoint.cancel()
             self._checkpoint = None
             try:
                 if visit := next(iter(self.tenancy.visits.values()), None):
@@ -211,13 +221,20 @@ class Mirror:
         self._doubtful = False
         return deltas, notices
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, starting: int = 0) -> None:
+        """`starting` is how many of the runs in progress have no process yet."""
         store = self.ledger.store
         with store.exclusive(durable=False):  # waits for a commit that began before `busy` was set
             tree = store.tree()
         if tree.revision != self._index.revision or self._index.behind:
             with store.pin():
-                catch_up(self.root, self._index, store, tree)
+                catch_up(
+                    self.root,
+                    self._index,
+                    store,
+                    tree,
+                    live=self.tenancy.has_processes or len(self.tenancy.visits) > starting,
+                )
 
     def _take_over(self) -> None:
         self.root.mkdir(0o700, exist_ok=True)
@@ -231,12 +248,15 @@ class Mirror:
         self._index = index
         self._discard_differences()
         self._catch_up()
+        self._close_bell = bell.answer(self.ledger.folder, self._answer_bell).close
         self.on_ownership(True)
 
     def _hand_back(self) -> None:
         index, self._index = self._index, Index()
         self._unattended = False
         try:
+            close_bell, self._close_bell = self._close_bell, lambda: None
+            close_bell()
             self.on_ownership(False)
             if index.revision is not None:
                 index.save(self.ledger.folder / INDEX, self.ledger.store.steps.id_at(index.revision))

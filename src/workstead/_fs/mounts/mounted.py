@@ -50,11 +50,12 @@ class Mounted:
     def root(self) -> Node:
         return Node(0, stat.S_IFDIR | 0o755, 0, 0, 1, b"")
 
-    def list_source(self) -> None:
+    def list_source(self, *, keep_cache: bool) -> None:
         """Take the one listing. Its errors are for the user who set the mount up, so they name the URL."""
         listing = self._connect(None).listing()
-        shutil.rmtree(self._cache, ignore_errors=True)
-        self._save(listing)
+        if not (keep_cache and self.directory.exists()):
+            shutil.rmtree(self._cache, ignore_errors=True)
+            self._save(listing)
 
     def lookup(self, directory: Node, name: bytes) -> Node | None:
         return self.children(directory).get(name)

@@ -4,9 +4,10 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+from workstead._errors import ConflictError
 from workstead._fs.mounts.mount import Mount
 from workstead._fs.mounts.mounted import CACHES, Mounted
-from workstead._fs.paths import is_within
+from workstead._fs.paths import is_within, to_text
 from workstead._store import Stage
 
 
@@ -31,5 +32,7 @@ class Mounts(dict[bytes, Mounted]):
             for name in point.split(b"/")[1:]:
                 found = stage.lookup(here, name)
                 if found is not None and not found.is_dir:
-                    stage.unlink(here, name, found)
-                here = found if found and found.is_dir else stage.create(here, name, stat.S_IFDIR | 0o755)
+                    raise ConflictError(
+                        f"A file would be in the way of the mount at {to_text(point)}. Remove the mount first."
+                    )
+                here = found or stage.create(here, name, stat.S_IFDIR | 0o755)

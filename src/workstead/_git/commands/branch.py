@@ -99,8 +99,4 @@ def _move(repo: Repository, old: bytes, new: bytes) -> None:
     if is_current:
         repo.refs.log(b"HEAD", sha, NULL, why)
         repo.refs.point(b"HEAD", HEADS + new, why)
-    section = f"branch.{to_text(old)}"
-    moved = [line for line in config.parse(repo.config_text) if line.section == section and line.key]
-    repo.save_config(config.without(repo.config_text, section))
-    for line in moved:
-        repo.configure(f"branch.{to_text(new)}{str(line.key).removeprefix(section)}", line.value or "true")
+    repo.save_config(config.with_section_renamed(repo.config_text, f"branch.{to_text(old)}", f"branch.{to_text(new)}"))

@@ -71,7 +71,9 @@ def _message(arguments: Arguments, amended: Described | None) -> bytes:
     else:
         raise GitError("there is no editor here. Give the message with -m")
     text = b"\n".join(line.rstrip(b" \t\r") for line in text.split(b"\n")).strip(b"\n")
-    if not text:
+    if re.search(rb"\xef\xbf[\xbe\xbf]|\xef\xb7[\x90-\xaf]|[\xf0-\xf4].\xbf[\xbe\xbf]", text):
+        raise UnsupportedError("a message with Unicode noncharacters is not supported")
+    if all(not line or line.startswith(b"Signed-off-by: ") for line in text.split(b"\n")):
         raise GitError("aborting the commit, since its message is empty")
     return re.sub(rb"\n{3,}", b"\n\n", text) + b"\n"
 

@@ -1,5 +1,7 @@
 """`git clone`, `git fetch`, `git pull` and `git push`. None is ever speculative, so they need not sound like git."""
 
+import re
+
 from workstead._errors import GitError
 from workstead._fs.paths import to_bytes, to_text
 from workstead._git import checkout, revisions
@@ -9,7 +11,9 @@ from workstead._git.forms import Arguments, UnsupportedError
 from workstead._git.repository import Repository
 from workstead._git.storage import refs
 from workstead._git.storage.refs import HEADS, REMOTES, TAGS
-from workstead._git.transport import Connection, connect
+from workstead._git.transport import Connection, connect, remote_key, split_credentials
+
+_Update = tuple[bytes | None, bytes | None, bool]  # our ref, its object, and whether it is forced
 
 
 def clone(call: Call, arguments: Arguments) -> None:
@@ -30,6 +34,7 @@ def clone(call: Call, arguments: Arguments) -> None:
     setup.add_remote(
         repo, "origin", connection.url, to_text(refs.short(chosen)) if depth and chosen and is_branch else "*"
     )
+    connect(call, connection.url, remote_key(repo, "origin"))  # so that the name is trusted from now on
     _download(repo, connection, "origin", {n: sha for n, sha in theirs.items() if not depth or n == chosen}, depth)
     if not chosen or chosen not in theirs:
         call.remark(b"warning: You appear to have cloned an empty repository.")
@@ -64,12 +69,22 @@ def pull(call: Call, arguments: Arguments) -> None:
         raise GitError("this branch has no upstream. Say which to pull: git pull REMOTE BRANCH")
     remote = arguments.names[0] if arguments.names else _default_remote(repo)
     theirs = _fetch(repo, [remote, name], prune=False)[HEADS + to_bytes(name)]
+    branch_name = repo.branch
+    call.afterwards = lambda later: _fast_forward(later, branch_name, theirs)
+
+
+def _fast_forward(call: Call, branch_name: bytes, theirs: bytes) -> None:
+    repo = call.repo
+    if repo.branch != branch_name:
+        raise GitError("another branch was checked out during the fetch. Pull again")
     ours = repo.head
     if ours and theirs in revisions.ancestors(repo, [ours]):
         call.report(b"Already up to date.")
         return
     if ours and ours not in revisions.ancestors(repo, [theirs]):
-        raise UnsupportedError("the branches have diverged, and only a fast-forward is supported. Fetch, then merge")
+        raise UnsupportedError(
+            "the branches have diverged, and only a fast-forward is supported. They are fetched, so merge them"
+        )
     checkout.switch(repo, repo.files_of(ours), repo.files_of(theirs))
     if ours:
         repo.refs.point(b"ORIG_HEAD", ours)
@@ -80,6 +95,11 @@ def pull(call: Call, arguments: Arguments) -> None:
 def push(call: Call, arguments: Arguments) -> None:
     repo, names = call.repo, arguments.names
     repo.require_no_hooks(b"pre-push")
+    for key, value in repo.settings.items():
+        if re.search(r"\.(push|pushurl|pushremote|pushdefault|pushinsteadof|mirror)$", key) or (
+            key == "push.default" and value not in ("simple", "current")
+        ):
+            raise UnsupportedError(f"the setting {key} is not supported")
     remote, connection = _open(repo, names[0] if names else _default_remote(repo))
     updates = dict(_push_target(repo, spec, delete="--delete" in arguments) for spec in names[1:] or ["HEAD"])
 
@@ -94,6 +114,11 @@ def push(call: Call, arguments: Arguments) -> None:
                 raise GitError(f"{to_text(name)} was rejected: it is not a fast-forward. Pull first, or force it")
 
     connection.send(repo, {name: new for name, (_, new, _) in updates.items()}, check)
+    call.afterwards = lambda later: _note_pushed(later, remote, updates, track="--set-upstream" in arguments)
+
+
+def _note_pushed(call: Call, remote: str | None, updates: dict[bytes, _Update], *, track: bool) -> None:
+    repo = call.repo
     for name, (source, new, _) in updates.items():
         call.remark(b"%s %s" % (b"Pushed" if new else b"Deleted", name))
         if remote and name.startswith(HEADS):
@@ -101,13 +126,15 @@ def push(call: Call, arguments: Arguments) -> None:
             if new is None:
                 repo.refs.delete(tracking)
                 continue
-            repo.refs.set(tracking, new, b"update by push")
-            if "--set-upstream" in arguments and source and source.startswith(HEADS):
+            try:
+                repo.refs.set(tracking, new, b"update by push")
+            except GitError as error:  # the remote has it all the same
+                call.notices.append(f"The push succeeded, but {error}. Fetch with prune.")
+            if track and source and source.startswith(HEADS):
                 branch.track(repo, refs.short(source), remote, to_text(refs.short(name)))
 
 
-def _push_target(repo: Repository, spec: str, *, delete: bool) -> tuple[bytes, tuple[bytes | None, bytes | None, bool]]:
-    """The remote's ref; and ours, its object, and whether it is forced."""
+def _push_target(repo: Repository, spec: str, *, delete: bool) -> tuple[bytes, _Update]:
     source, _, destination = (f":{spec}" if delete else spec.removeprefix("+")).partition(":")
     full = revisions.full_name(repo, to_bytes(source)) if source else None
     full = (repo.refs.target(full) or full) if full else None
@@ -133,12 +160,12 @@ def _fetch(repo: Repository, names: list[str], *, prune: bool) -> dict[bytes, by
         return name in asked if asked else not remote or repo.tracks_by_name(remote, to_text(name))
 
     wanted = {name: sha for name, sha in theirs.items() if is_wanted(name)}
-    _download(repo, connection, remote, wanted, None)
-    first = [name for name in (*asked, HEADS + (repo.branch or b""), *wanted) if name in wanted][:1]
-    repo.git.write(b"FETCH_HEAD", [b"%s\t\t%s\n" % (wanted[name], name) for name in first])
     for name in repo.refs.names(REMOTES + to_bytes(remote) + b"/") if prune and remote else ():
         if HEADS + refs.short(name).partition(b"/")[2] not in theirs and not repo.refs.target(name):
             repo.refs.delete(name)
+    _download(repo, connection, remote, wanted, None)
+    first = [name for name in (*asked, HEADS + (repo.branch or b""), *wanted) if name in wanted][:1]
+    repo.git.write(b"FETCH_HEAD", [b"%s\t\t%s\n" % (wanted[name], name) for name in first])
     return wanted
 
 
@@ -163,7 +190,6 @@ def _open(repo: Repository, given: str) -> tuple[str | None, Connection]:
     urls = setup.remotes(repo)
     if given not in urls and "://" not in given:
         raise GitError(f"no such remote: '{given}'. Add one with git remote add")
-    connection = connect(repo.call, urls.get(given, given))
-    return next(
-        (name for name in (given, *urls) if name in urls and urls[name] == urls.get(given, connection.url)), None
-    ), connection
+    url = split_credentials(urls.get(given, given))[0]
+    remote = given if given in urls else next((name for name in urls if split_credentials(urls[name])[0] == url), None)
+    return remote, connect(repo.call, urls.get(given, given), remote and remote_key(repo, remote))

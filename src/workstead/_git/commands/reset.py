@@ -23,6 +23,7 @@ def reset(call: Call, arguments: Arguments) -> None:
     if mode != "--soft":
         stale = {path for path, _ in files.items() ^ index.files.items() if path in pathspec}
         if mode == "--hard":
+            checkout.doubt_odd_modes(repo, files)
             stale |= Worktree(repo, pathspec).changed.keys()
             checkout.write_files(repo, {path: files.get(path) for path in stale}, files)
         for path in stale:

@@ -1,5 +1,7 @@
 """`git add` and `git rm`."""
 
+import re
+
 from workstead._errors import GitError
 from workstead._fs.paths import to_text
 from workstead._git.call import Call
@@ -9,6 +11,9 @@ from workstead._git.pathspec import Pathspec
 from workstead._git.repository import Repository
 from workstead._git.wildcards import has_wildcard
 from workstead._git.worktree import Worktree
+
+# Names that Windows or macOS would take for `.git`.
+_RESERVED = re.compile(rb"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
 
 
 def add(call: Call, arguments: Arguments) -> None:
@@ -33,6 +38,8 @@ def stage(repo: Repository, worktree: Worktree) -> None:
     for path, item in worktree.changed.items():
         repo.index.set(path, item and worktree.store(path))
     for path in worktree.untracked:
+        if _RESERVED.search(path) or (path.lower().endswith(b".gitmodules") and repo.call.exact):
+            raise GitError(f"invalid path '{to_text(path)}'")
         repo.index.set(path, worktree.store(path))
     if worktree.changed or worktree.untracked:
         require_consistent(repo)
@@ -56,7 +63,7 @@ def rm(call: Call, arguments: Arguments) -> None:
     repo.require_no_hooks()
     if not (pathspec := repo.pathspec(arguments.names)):
         raise GitError("no pathspec was given. Which files should be removed?")
-    pathspec.require_matches(index.files)
+    pathspec = pathspec.against(index.files, call.doubt)
     for given, pattern in zip(pathspec.given, pathspec.patterns, strict=True):
         if "-r" not in arguments and pattern not in index.files and not has_wildcard(pattern):
             raise GitError(f"not removing '{given}' recursively without -r")

@@ -6,6 +6,7 @@ from workstead._errors import GitError
 from workstead._fs.paths import to_bytes, to_text
 from workstead._git import checkout as files
 from workstead._git import revisions
+from workstead._git.attributes import Attributes
 from workstead._git.call import Call
 from workstead._git.changes import Changes
 from workstead._git.commands import branch
@@ -21,7 +22,7 @@ from workstead._git.worktree import Worktree, item_of
 
 
 def switch(call: Call, arguments: Arguments) -> None:
-    _switch(call.repo, arguments.names, arguments.value("--create"), may_detach=False)
+    _switch(call.repo, arguments.names, arguments.value("--create"), may_detach=False, merges=bool(arguments.names))
 
 
 def checkout(call: Call, arguments: Arguments) -> None:
@@ -33,7 +34,12 @@ def checkout(call: Call, arguments: Arguments) -> None:
             first and arguments.after_dashes is None and repo.work.find(repo.prefix + _plain(first))
         ):
             raise UnsupportedError("a name that is both a revision and a path is not supported")
-        _switch(repo, operands, new, may_detach=True)
+        # git looks at no file for exactly `checkout -b NAME`.
+        merges = new is None or arguments.words != ["-b", new]
+        if operands != ["HEAD"] or new is not None:
+            _switch(repo, operands, new, may_detach=True, merges=merges)
+        else:
+            call.doubt("git lists the local changes")
         return
     source = first if names_commit or (first and arguments.after_dashes is not None) else None
     if arguments.after_dashes is not None and len(operands) > 1:
@@ -64,9 +70,11 @@ def _restore(
     repo.require_no_hooks(b"post-checkout")
     source: Listing = repo.flat(tree).files if tree else repo.index.files
     known = source.keys() | repo.index.files.keys() if removes else source.keys()
-    pathspec.require_matches(known)
+    pathspec = pathspec.against(known, repo.call.doubt)
     wanted = {path: source.get(path) for path in known if path in pathspec}
-    stale = {path: item for path, item in wanted.items() if _needs_writing(repo, path, item)} if worktree else {}
+    attributes = repo.attributes()
+    stale = {path: item for path, item in wanted.items() if worktree and _needs_writing(repo, attributes, path, item)}
+    files.doubt_odd_modes(repo, wanted if worktree else ())
     files.write_files(repo, stale, source)
     if index:
         for path, item in wanted.items():
@@ -76,12 +84,17 @@ def _restore(
     return len(stale)
 
 
-def _needs_writing(repo: Repository, path: bytes, item: Item | None) -> bool:
+def _needs_writing(repo: Repository, attributes: Attributes, path: bytes, item: Item | None) -> bool:
     spot = repo.work.find(path)
-    return item != repo.index.files.get(path) or not spot or spot.node.is_dir or item_of(repo, spot) != item
+    return (
+        item != repo.index.files.get(path)
+        or not spot
+        or spot.node.is_dir
+        or item_of(repo, attributes, path, spot) != item
+    )
 
 
-def _switch(repo: Repository, names: list[str], new: str | None, *, may_detach: bool) -> None:
+def _switch(repo: Repository, names: list[str], new: str | None, *, may_detach: bool, merges: bool) -> None:
     if len(names) > 1 or (not names and new is None):
         raise UnsupportedError("this form of switching is not supported")
     repo.require_no_hooks(b"post-checkout")
@@ -104,7 +117,7 @@ def _switch(repo: Repository, names: list[str], new: str | None, *, may_detach: 
         repo.refs.point(b"HEAD", HEADS + name)
         repo.call.remark(b"Switched to a new branch '%s'" % name)
         return
-    _move_head(repo, name, given, is_new=new is not None, merges=bool(names))
+    _move_head(repo, name, given, is_new=new is not None, merges=merges)
 
 
 def _move_head(repo: Repository, name: bytes | None, given: str, *, is_new: bool, merges: bool) -> None:

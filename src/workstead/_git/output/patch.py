@@ -1,5 +1,7 @@
 """Changes as a patch."""
 
+import itertools
+import operator
 import re
 from collections.abc import Iterator
 
@@ -11,6 +13,7 @@ from workstead._git.storage.objects import NULL
 from workstead._git.storage.trees import SUBMODULE
 
 _LARGEST_COMPARED = 16 << 20
+_MOST_LINES = 60_000  # libgit2 holds the interpreter while it compares
 _HUNK_HEADER = re.compile(rb"^(@@ -(\d+)(,\d+)? \+\S+ @@).*", re.MULTILINE)
 
 
@@ -46,6 +49,8 @@ def hunks(before: bytes, after: bytes, context: int) -> bytes:
         return header + sign + text.removesuffix(b"\n").replace(b"\n", b"\n" + sign) + ending
     if max(len(before), len(after)) > _LARGEST_COMPARED:
         raise UnsupportedError(f"a file to compare is over {_LARGEST_COMPARED >> 20} MiB")
+    if _lines_in_question(before, after) > _MOST_LINES:
+        raise UnsupportedError(f"a file's changes span over {_MOST_LINES:,} lines")
     import pygit2
     from pygit2.enums import DiffOption
 
@@ -78,6 +83,15 @@ def _one(changes: Changes, change: Change, context: int) -> Iterator[bytes]:
     elif text := hunks(before, after, context):
         yield b"--- %s\n+++ %s\n" % tuple(name + b"\t" * (b" " in name) for name in (a, b))
         yield _with_function_names(text, before) if before and after else text
+
+
+def _lines_in_question(before: bytes, after: bytes) -> int:
+    """From the first line that differs to the last."""
+    if max(before.count(b"\n"), after.count(b"\n")) <= _MOST_LINES:
+        return 0
+    old, new = before.split(b"\n"), after.split(b"\n")
+    shared = sum(sum(itertools.takewhile(bool, map(operator.eq, old[::step], new[::step]))) for step in (1, -1))
+    return max(len(old), len(new)) - shared
 
 
 def _with_function_names(text: bytes, before: bytes) -> bytes:

@@ -99,7 +99,7 @@ class Pretty:
             lines.append(b"Merge: " + b" ".join(map(self._repo.objects.abbreviate, commit.parents)))
         lines += [b"Author: " + commit.author.who, b"Date:   " + commit.author.date(), b""]
         message = b"\n".join(line.rstrip(_SPACE) for line in commit.message.split(b"\n")).strip(b"\n")
-        if re.search(rb"[^\n\t -~][^\n]*\t", message):
+        if any(re.search(rb"[^\t -~]", line.rpartition(b"\t")[0]) for line in message.split(b"\n")):
             self._repo.call.doubt("a message has a tab after characters of uncertain width")
         lines += [b"    " + line.expandtabs(8) for line in message.split(b"\n")]
         return b"\n".join(lines).rstrip(_SPACE) + b"\n"

@@ -55,8 +55,15 @@ def with_value(text: str, key: str, value: str) -> str:
     elif neighbours := [line.number for line in parsed if line.section == key.rpartition(".")[0]]:
         lines.insert(neighbours[-1] + 1, written)
     else:
-        quoted = "" if subsection is None else ' "{}"'.format(re.sub(r'(["\\])', r"\\\1", subsection))
-        lines += [f"[{section}{quoted}]", written]
+        lines += [_header(section, subsection), written]
+    return "".join(line + "\n" for line in lines)
+
+
+def with_section_renamed(text: str, old: str, new: str) -> str:
+    lines = _lines(text)
+    for line in parse(text):
+        if line.section == old and line.key is None:
+            lines[line.number] = _header(*new.split(".", 1))
     return "".join(line + "\n" for line in lines)
 
 
@@ -67,6 +74,12 @@ def without(text: str, section: str, name: str | None = None) -> str:
     if doomed and all(line.key is None or line.number in doomed for line in inside):
         doomed = {line.number for line in inside}
     return "".join(line + "\n" for number, line in enumerate(_lines(text)) if number not in doomed)
+
+
+def _header(section: str, subsection: str | None = None) -> str:
+    return (
+        f"[{section}]" if subsection is None else '[{} "{}"]'.format(section, re.sub(r'(["\\])', r"\\\1", subsection))
+    )
 
 
 def _lines(text: str) -> list[str]:

@@ -4,6 +4,7 @@ from workstead._runtime.router import launchers, programs
 from workstead._runtime.router.awk import check_awk
 from workstead._runtime.router.find import check_find
 from workstead._runtime.router.form import Program, is_count, is_glob, is_positive
+from workstead._runtime.router.git import check_git
 from workstead._runtime.router.grep import check_grep
 from workstead._runtime.router.sed import check_sed
 from workstead._runtime.router.tr import check_tr
@@ -43,6 +44,7 @@ PROGRAMS = {
         forms="`-maxdepth -mindepth -name -iname -path`, `-type` with `f` or `d`, joined by `! -not -a -o` and "
         "parentheses; a final `-exec` of a command that is on this list",
     ),
+    "git": Program(check_git, None, forms="The forms in [Git](git.md#commands), less `init` and remotes", ours=True),
     "grep": Program(
         check_grep,
         "-E -F -H -I -c -h -i -l -n -o -q -r -v -w -x",

@@ -60,6 +60,8 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str]) -> int:
         def kill_all_unless_ended() -> None:
             if not _is_readable(link):
                 sandbox.kill()
+                with suppress(OSError):  # an owner that is suspended will not do it
+                    link.shutdown(socket.SHUT_RD)
 
         def forward(number: int) -> None:
             with suppress(OSError):

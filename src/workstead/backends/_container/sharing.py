@@ -10,18 +10,19 @@ those on, and keeps the directory:
 An owner answers `failed` with an error at either point. If it hangs up before `ready`, the election starts again.
 """
 
+import itertools
 import os
 import select
 import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from workstead._errors import Error, UnavailableError, file_error
 from workstead._fs.changes import Change
 from workstead._fs.mirror import Collected, Mirror
+from workstead._host.sockets import Listener, connect, peer_is_stopped
 from workstead._runtime.job import BackendDiedError
 from workstead._runtime.records import StepRecord, lost_record
 from workstead._worker.channel import Channel
@@ -31,16 +32,6 @@ from workstead.backends._container.sandbox import Sandbox
 _PROTOCOL = 1
 _SOCKET = "owner.sock"
 _GONE = (EOFError, ConnectionError)
-
-
-@contextmanager
-def _address(folder: Path) -> Iterator[str]:
-    """A socket's path may have only 107 bytes, which a home's alone can pass."""
-    fd = os.open(folder, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{fd}/{_SOCKET}"
-    finally:
-        os.close(fd)
 
 
 def _channel(connection: socket.socket) -> Channel:
@@ -53,56 +44,40 @@ class Reception:
     def __init__(self, mirror: Mirror, lifetime_for: Callable[[Settings], Lifetime]) -> None:
         self._mirror = mirror
         self._lifetime_for = lifetime_for
-        self._listener: socket.socket | None = None
+        self._listener: Listener | None = None
         self._changed = threading.Condition()
-        self._guests = 0
+        self._guests: set[socket.socket] = set()
         self._draining = False
 
     def set_open(self, is_owner: bool) -> None:
-        if is_owner:
-            listener = self._listener = socket.socket(socket.AF_UNIX)
-            with _address(self._mirror.ledger.folder) as address:
-                with suppress(FileNotFoundError):
-                    os.unlink(address)
-                listener.bind(address)
-            listener.listen(128)
-            threading.Thread(target=self._accept, args=(listener,), name="workstead-owner", daemon=True).start()
-        elif self._listener is not None:
-            with suppress(OSError):  # the next owner replaces it
-                (self._mirror.ledger.folder / _SOCKET).unlink()
-            with suppress(OSError):
-                self._listener.shutdown(socket.SHUT_RDWR)  # ends `_accept`
-            self._listener = None
+        if self._listener is not None:
+            self._listener.close()
+        self._listener = Listener(self._mirror.ledger.folder / _SOCKET, self._welcome) if is_owner else None
 
     def drain(self) -> None:
-        """Wait for the guests' runs, which are not this process's to cancel."""
+        """Wait for the guests' runs, which are not ours to cancel. A guest that is suspended loses its run."""
         with self._changed:
             self._draining = True
-            if not self._changed.wait_for(lambda: not self._guests, 2):
-                import logging
+            for waited in itertools.count(1):
+                if self._changed.wait_for(lambda: not self._guests, 2):
+                    return
+                for guest in filter(peer_is_stopped, self._guests):
+                    with suppress(OSError):
+                        guest.shutdown(socket.SHUT_RDWR)
+                if waited == 1:
+                    import logging
 
-                logging.getLogger("workstead").warning("Waiting for another process's command in this container.")
-                self._changed.wait_for(lambda: not self._guests)
-
-    def _accept(self, listener: socket.socket) -> None:
-        with listener, suppress(OSError):
-            while True:
-                connection, _ = listener.accept()
-                try:
-                    threading.Thread(target=self._welcome, args=(connection,), daemon=True).start()
-                except RuntimeError:
-                    connection.close()
+                    logging.getLogger("workstead").warning("Waiting for another process's command in this container.")
 
     def _welcome(self, connection: socket.socket) -> None:
         with ExitStack() as stack, suppress(*_GONE):
-            stack.enter_context(connection)
             stack.callback((channel := _channel(connection)).close)
             hello = channel.receive()
             with self._changed:
                 if self._draining and not self._guests:
                     return
-                self._guests += 1
-            stack.callback(self._part)
+                self._guests.add(connection)
+            stack.callback(self._part, connection)
             try:
                 self._serve(connection, channel, *hello)
             except _GONE:
@@ -112,9 +87,9 @@ class Reception:
             except Error as error:
                 channel.send("failed", None, str(error))
 
-    def _part(self) -> None:
+    def _part(self, guest: socket.socket) -> None:
         with self._changed:
-            self._guests -= 1
+            self._guests.remove(guest)
             self._changed.notify_all()
 
     def _serve(self, connection: socket.socket, channel: Channel, protocol: int, *hello: Any) -> None:
@@ -157,8 +132,9 @@ class Reception:
 class Guest:
     """Stands in for the `Sandbox`, and for the mirror, during one run in another process's container."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, killed: Callable[[], bool]) -> None:
         self._connection = connection
+        self._killed = killed
         self._channel = _channel(connection)
         self._idle_after = 0
 
@@ -167,17 +143,13 @@ class Guest:
         cls, mirror: Mirror, settings: Settings, started: StepRecord, give_up: Callable[[], bool]
     ) -> "Guest | None":
         """None if there is no owner to answer just now."""
-        guest = cls(socket.socket(socket.AF_UNIX))
+        guest = cls(socket.socket(socket.AF_UNIX), give_up)
         try:
-            with suppress(FileNotFoundError, *_GONE), _address(mirror.ledger.folder) as address:
-                guest._connection.connect(address)
+            with suppress(FileNotFoundError, *_GONE):
+                connect(guest._connection, mirror.ledger.folder / _SOCKET)
                 guest._channel.send(_PROTOCOL, tuple(settings), mirror.ledger.mounts.keys_in_use, tuple(started))
-                poller = select.poll()
-                poller.register(guest._connection, select.POLLIN)
-                while not give_up():
-                    if poller.poll(50):
-                        guest._answer()
-                        return guest
+                guest._answer(give_up)
+                return guest
         except BaseException:
             guest.close()
             raise
@@ -204,16 +176,21 @@ class Guest:
             left = []
         try:
             self._channel.send("end", tuple(ended), self._idle_after)
-            changes, notices = self._answer()
+            changes, notices = self._answer(lambda: self._killed() and peer_is_stopped(self._connection))
         except _GONE:
-            raise BackendDiedError("The process that owned the container has ended") from None
+            raise BackendDiedError("The process that owned the container has ended, or is suspended") from None
         return Collected([Change(*change) for change in changes], [*left, *notices])
 
     def close(self) -> None:
         self._channel.close()
         self._connection.close()
 
-    def _answer(self) -> tuple[Any, ...]:
+    def _answer(self, give_up: Callable[[], bool]) -> tuple[Any, ...]:
+        poller = select.poll()
+        poller.register(self._connection, select.POLLIN)
+        while not poller.poll(50):
+            if give_up():
+                raise EOFError
         kind, *details = self._channel.receive()
         if kind == "failed":
             raise file_error(details[0]) if details[0] else UnavailableError(details[1])

@@ -81,6 +81,8 @@ def host_system(home: Path) -> System:
         mounts += ["--ro-bind", own, f"{OWN}/lib/pip"]
         pip = f'exec python3 {OWN}/lib/pip/__pip-runner__.py "$@"'
     files[f"{OWN}/bin/pip"] = files[f"{OWN}/bin/pip3"] = _script(pip)
+    if git := next(filter(_is_visible, ("/usr/local/bin/git", "/usr/bin/git")), None):
+        files[f"{OWN}/git/bin/git"] = Path(__file__).with_name("git.sh").read_bytes().replace(b"@GIT@", git.encode())
     return System(mounts, files, python)
 
 

@@ -14,6 +14,8 @@ from workstead.backends._shell.programs.call import Answer, StoppedError
 _NOT_FATAL = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH, signal.SIGSTOP, signal.SIGTSTP}
 # The engine reports these as GNU tools do. A speculative run that meets any other is not to be trusted.
 _FORESEEN = (errno.ENOENT, errno.EEXIST)
+# A wildcard, a test or `rm -f` passes over these in the engine, as if there were no such file.
+_EASILY_HIDDEN = (errno.EIO, errno.EROFS, errno.EBUSY)
 _MOST_WRITTEN = 2 << 30
 
 
@@ -111,4 +113,6 @@ class Conversation:
         except OSError as error:
             if self._job._speculative and error.errno not in _FORESEEN:
                 self._unforeseen = f"it met an unusual file error ({error.strerror})"
+            if error.errno in _EASILY_HIDDEN and len(self.notices) < 10:
+                self.notices.append(f"The shell isolate met an error that it may not have shown: {error}")
             return error.errno or errno.EIO, error.strerror

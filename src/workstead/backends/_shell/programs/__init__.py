@@ -28,6 +28,7 @@ PROGRAMS = {
     "dirname": Entry(f"{_HERE}.small:dirname"),
     "echo": Entry(f"{_HERE}.small:echo"),
     "false": Entry(f"{_HERE}.small:false"),
+    "git": Entry(f"{_HERE}.git:run", live=True),
     "ls": Entry(f"{_HERE}.ls:run", live=True),
     "mv": Entry(f"{_HERE}.names:mv"),
     "pwd": Entry(f"{_HERE}.small:pwd"),
