@@ -37,8 +37,9 @@ class Shell:
     def description(self) -> str:
         custom = f" It also has these commands: {', '.join(self.commands)}." if self.commands else ""
         return (
-            "An emulated bash with the common text tools (cat, grep, sed, find, awk, jq) and everyday git. It starts at "
-            f"once, but has no Python, compilers or installed programs, and rare options may differ from GNU's.{custom}"
+            "An emulated bash with the common text tools (cat, grep, sed, find, awk, jq) and everyday git. "
+            "It starts at once, but has no Python, compilers or installed programs, "
+            f"and rare options may differ from GNU's.{custom}"
         )
 
     def start(self, context: Context) -> Session:
