@@ -5,11 +5,11 @@ import re
 import shlex
 from collections import Counter
 
-from git.forms import READING, WRITING
-from git.twins import Twins
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from git.forms import READING, WRITING
+from git.twins import Twins
 from workstead._git.forms import FORMS, NETWORK_COMMANDS
 
 EFFORT = int(os.environ.get("WORKSTEAD_FUZZ", 1))
@@ -20,7 +20,7 @@ REVISIONS = ["HEAD", "HEAD", "HEAD~1", "HEAD^", "HEAD~2", "HEAD^2", "main", "top
 BRANCHES = ["main", "topic", "fix/one", "fix", "remote-only"]
 MESSAGES = ["one", "two words", "subject\n\nbody\twith a tab\n\n\n# and more  \n", "two\nlines", " é; #"]
 IGNORES = ["*.log", "dir/", "/a.py", "!dir/c.py", "**/sub", "dir/**", "*.p[xy]", "!*.py", "other/*", "a\\ b ", "?.txt"]
-ATTRIBUTES = ["* text=auto", "*.py diff=python", "*.txt binary", "*.md export-ignore", "b.txt eol=crlf"]
+ATTRIBUTES = ["* text=auto", "*.py diff=python", "*.txt binary", "*.md export-ignore", "b.txt -text"]
 LINES = [
     b"def f():\n",
     b"    return 1\n",

@@ -1,10 +1,10 @@
 import zlib
 
 import pytest
-from git.twins import Twins
 from helpers import container_processes, stored_tree
 
 import workstead
+from git.twins import Twins
 from workstead import FileStatus
 from workstead.backends import Shell
 
@@ -92,6 +92,7 @@ def test_the_shell_has_git_with_no_container():
         ),
         ("git config filter.up.clean 'tr a-z A-Z'; echo 'f filter=up' > .gitattributes", "add f"),
         ("echo '* text=auto' > .gitattributes; printf 'a\\r\\n' > f", "add f"),
+        ("echo 'f eol=crlf' > .gitattributes", "add f"),
         ("git config core.autocrlf true", "add f"),
         ("git config diff.noprefix true", "diff"),
         ("git config --global status.short true", "status"),

@@ -108,3 +108,22 @@ with workstead.open("synced") as ws:
     trace = ["strace", "-o", tmp_path / "trace", "-e", "trace=fsync,fdatasync,getppid", "-e", "signal=none"]
     subprocess.run([*trace, sys.executable, "-c", script], check=True)
     assert [part.count("sync(") for part in (tmp_path / "trace").read_text().split("getppid")[1:-1]] == [1, 1, 1, 0, 0]
+
+
+def test_a_walk_that_builds_on_the_last_one_sees_every_change(ws):
+    def found():
+        result = ws.run("grep -r needle .")
+        assert result.backend == "shell"
+        return sorted(result.stdout.split())
+
+    for path in ("a/one", "a/b/two", "c/three"):
+        ws.fs.write_text(path, "needle\n")
+    assert found() == ["./a/b/two:needle", "./a/one:needle", "./c/three:needle"]
+    before = ws.history.snapshot()
+    with workstead.open("acme/test") as other:
+        other.fs.write_text("a/one", "needles\n")
+        other.fs.rename("a/b", "c/moved")
+        other.fs.remove("c/three")
+    assert found() == ["./a/one:needles", "./c/moved/two:needle"]
+    ws.history.restore(before)
+    assert found() == ["./a/b/two:needle", "./a/one:needle", "./c/three:needle"]

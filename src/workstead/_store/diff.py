@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from workstead._store.node import Node, alike
-from workstead._store.tree import ROOT, Reader, Touched
+from workstead._store.touched import Touched
+from workstead._store.tree import ROOT, Reader
 
 
 class Delta(NamedTuple):

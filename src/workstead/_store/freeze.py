@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from workstead._store import rows
 from workstead._store.layers import layer_path, open_layers, write_layer
 from workstead._store.store import Store
+from workstead._store.touched import touched_between
 
 MOST_LAYERS = 4  # a missed look-up asks each one
 
@@ -20,13 +20,13 @@ def freeze(store: Store, folder: Path, draft: Path, publish: Callable[[Path], st
     with store.pin(), ExitStack() as stack:
         tree = store.tree()
         digests, since = _starting_point(store, folder)
-        touched = rows.touched(store.database, since, tree.revision) if digests else None
+        touched = touched_between(store.database, since, tree.revision) if digests else None
         if touched is not None and not touched.entries and not touched.inodes:
             return digests
         below = [stack.enter_context(closing(layer)) for layer in open_layers(folder, digests, store.database.name)]
         if touched is not None and len(below) >= MOST_LAYERS:
             for layer in below[:-1]:  # fold all but the largest, at the bottom, into the new one
-                touched |= rows.touched(layer, -1, 0)
+                touched |= touched_between(layer, -1, 0)
             below, digests = below[-1:], digests[-1:]
         write_layer(draft, tree, below, touched)
         digests = [publish(draft), *digests]

@@ -6,13 +6,13 @@ import stat
 from collections.abc import Iterator
 
 from workstead._errors import FormatError
-from workstead._store import rows
 from workstead._store.chunks import CHUNK_SIZE, DIGEST_SIZE, digests_of
 from workstead._store.database import Database
 from workstead._store.layers import digest_of
 from workstead._store.schema import LIVE
 from workstead._store.store import Store
-from workstead._store.tree import ROOT, Touched, Tree
+from workstead._store.touched import Touched, touched_between
+from workstead._store.tree import ROOT, Tree
 
 _BATCH = 64
 
@@ -50,11 +50,11 @@ def _problems(store: Store, required: tuple[bytes, ...]) -> Iterator[str]:
     kept = sorted({*snapshots, *range(store.horizon, head + 1)})
     everything = Touched(set(), set())
     for layer in store.layers:
-        everything |= rows.touched(layer, -1, kept[0])
+        everything |= touched_between(layer, -1, kept[0])
     yield from _tree_problems(store.tree(kept[0]), store.tree(kept[0]), everything, required)
     # A rule that held at one revision can fail at the next only where a row changed between them.
     for earlier, later in itertools.pairwise(kept):
-        touched = rows.touched(store.database, earlier, later)
+        touched = touched_between(store.database, earlier, later)
         if touched.entries or touched.inodes:
             yield from _tree_problems(store.tree(earlier), store.tree(later), touched, required)
 

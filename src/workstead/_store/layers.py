@@ -11,7 +11,8 @@ from workstead._store import rows, schema
 from workstead._store.chunks import Chunks, digests_of
 from workstead._store.database import Database
 from workstead._store.stage import Stage
-from workstead._store.tree import Touched, Tree
+from workstead._store.touched import Touched
+from workstead._store.tree import Tree
 
 
 def layer_path(folder: Path, digest: str) -> Path:

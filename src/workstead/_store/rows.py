@@ -1,9 +1,8 @@
-"""How a stage becomes rows, and which rows a range of steps wrote."""
+"""How a stage becomes rows."""
 
-from workstead._store.database import Database
 from workstead._store.schema import LIVE
 from workstead._store.stage import Stage
-from workstead._store.tree import Touched, Tree
+from workstead._store.tree import Tree
 
 
 def write(stage: Stage, revision: int) -> None:
@@ -34,19 +33,4 @@ def write(stage: Stage, revision: int) -> None:
     own.execute_many(
         f"INSERT INTO entries VALUES (?, ?, {revision}, {LIVE}, ?)",
         [entry for entry in entries if entry[2] is not None or (bases and below.ino_at(entry[0], entry[1]))],
-    )
-
-
-def touched(database: Database, since: int, until: int) -> Touched:
-    """The keys of the rows that began or ended after revision `since`, up to and including `until`."""
-
-    def keys(columns: str, table: str) -> str:
-        return (
-            f"SELECT {columns} FROM {table} INDEXED BY {table}_born WHERE born > ? AND born <= ? UNION ALL "
-            f"SELECT {columns} FROM {table} INDEXED BY {table}_died WHERE died > ? AND died <= ? AND died < {LIVE}"
-        )
-
-    return Touched(
-        set(database.query(keys("parent, name", "entries"), (since, until) * 2)),
-        {ino for (ino,) in database.query(keys("ino", "inodes"), (since, until) * 2)},
     )

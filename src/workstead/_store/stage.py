@@ -12,7 +12,8 @@ from workstead._store.chunks import CHUNK_SIZE, DIGEST_SIZE, Chunks
 from workstead._store.content import Content
 from workstead._store.diff import Delta, diff
 from workstead._store.node import Node, storable_time
-from workstead._store.tree import Entry, Reader, Touched, Tree
+from workstead._store.touched import Entry, Touched
+from workstead._store.tree import Reader, Tree
 
 
 def inode_numbers() -> Iterator[int]:

@@ -21,6 +21,7 @@ from workstead._store.running import Running
 from workstead._store.snapshots import Snapshots
 from workstead._store.stage import Stage
 from workstead._store.steps import StepRecord, Steps
+from workstead._store.touched import touched_between
 from workstead._store.tree import ROOT, Tree
 
 
@@ -87,7 +88,7 @@ class Store:
         """What turns the tree at revision `old` into the one at `new`, which may be the earlier."""
         if old == new:
             return []
-        return diff(self.tree(old), self.tree(new), rows.touched(self.database, min(old, new), max(old, new)))
+        return diff(self.tree(old), self.tree(new), touched_between(self.database, min(old, new), max(old, new)))
 
     def deltas_of(self, records: Iterable[StepRecord]) -> list[Delta]:
         """The net changes of one step's records."""
@@ -108,7 +109,7 @@ class Store:
             if head != stage.base.revision and stage.base.revision < self.horizon:
                 raise ConflictError("gc dropped the history that this step began on, so it was not saved. Try again.")
             if stage.changed and head != stage.base.revision:
-                touched = rows.touched(self.database, stage.base.revision, head)
+                touched = touched_between(self.database, stage.base.revision, head)
                 if strict and stage.base.has_read(touched, self.tree(head)):
                     raise StaleError
                 if touched.entries or touched.inodes:

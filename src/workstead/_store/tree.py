@@ -1,28 +1,17 @@
 """The file tree as it was at one revision."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from workstead._errors import FormatError
+from workstead._store import recent
 from workstead._store.database import Database
 from workstead._store.node import Node
+from workstead._store.touched import Entry, Touched
 
 ROOT = 1
 
-Entry = tuple[int, bytes]  # a directory's inode number, and a name in it
-
 _NODE = "SELECT ino, mode, size, mtime_ns, links, content FROM inodes"
 _VALID = "died > ? AND born <= ?"
-
-
-class Touched(NamedTuple):
-    """The rows that some steps wrote."""
-
-    entries: set[Entry]
-    inodes: set[int]
-
-    def __or__(self, other: "Touched") -> "Touched":
-        return Touched(self.entries | other.entries, self.inodes | other.inodes)
 
 
 class Reader:
@@ -80,6 +69,7 @@ class Tree(Reader):
         self._nodes: dict[int, Node | None] = {}
         self._entries: dict[Entry, int | None] = {}
         self._listings: dict[int, dict[bytes, int]] = {}
+        self._walked: recent.Walked | None = None
 
     def node(self, ino: int) -> Node | None:
         if ino not in self._nodes:
@@ -106,25 +96,21 @@ class Tree(Reader):
 
     def children(self, directory: Node) -> dict[bytes, Node]:
         if directory.ino not in self._listings:
-            self.preload([directory])
+            listings = self._query_listings([directory.ino])
+            self._load(listings[directory.ino].values())
+            self._listings.update(listings)
         return {name: self._named(ino) for name, ino in self._listings[directory.ino].items()}
 
     def preload(self, directories: Iterable[Node]) -> None:
-        """List many directories in two queries a layer, where `children` would take two each."""
+        """For a walk: list many directories in two queries a layer, less what the last walk has read already."""
+        walked = self._walked = self._walked or recent.resume(self.layers[0], self.revision)
         wanted = [directory.ino for directory in directories if directory.ino not in self._listings]
-        listings: dict[int, dict[bytes, int]] = {ino: {} for ino in wanted}
-        sql = (
-            "SELECT parent, name, ino FROM entries INDEXED BY entries_listing "
-            f"WHERE parent IN (SELECT value FROM json_each(?)) AND {_VALID}"
-        )
-        for layer in reversed(self.layers if wanted else []):
-            for parent, name, ino in layer.query(sql, (str(wanted), *self._at)):
-                if ino is None:
-                    listings[parent].pop(name, None)
-                else:
-                    listings[parent][name] = ino
-        self._load([ino for listing in listings.values() for ino in listing.values()])
-        self._listings.update(listings)
+        walked.listings.update(self._query_listings([ino for ino in wanted if ino not in walked.listings]))
+        inos = [ino for parent in wanted for ino in walked.listings[parent].values()]
+        self._load(unknown := [ino for ino in inos if ino not in walked.nodes])
+        walked.nodes.update((ino, self._named(ino)) for ino in unknown)
+        self._nodes.update(zip(inos, map(walked.nodes.__getitem__, inos), strict=True))
+        self._listings.update((ino, walked.listings[ino]) for ino in wanted)
 
     def entries_of(self, ino: int) -> list[Entry]:
         sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ? AND {_VALID}"
@@ -141,6 +127,20 @@ class Tree(Reader):
                 if now is None or not was.is_dir or was.mode != now.mode:
                     return True
         return False
+
+    def _query_listings(self, parents: list[int]) -> dict[int, dict[bytes, int]]:
+        listings: dict[int, dict[bytes, int]] = {ino: {} for ino in parents}
+        sql = (
+            "SELECT parent, name, ino FROM entries INDEXED BY entries_listing "
+            f"WHERE parent IN (SELECT value FROM json_each(?)) AND {_VALID}"
+        )
+        for layer in reversed(self.layers if parents else []):
+            for parent, name, ino in layer.query(sql, (str(parents), *self._at)):
+                if ino is None:
+                    listings[parent].pop(name, None)
+                else:
+                    listings[parent][name] = ino
+        return listings
 
     def _named(self, ino: int) -> Node:
         node = self._nodes.get(ino) or self.node(ino)

@@ -106,7 +106,7 @@ def _switch(repo: Repository, names: list[str], new: str | None, *, may_detach: 
         if repo.upstream(name):
             repo.call.doubt("a branch that does not exist has an upstream")
     elif not repo.refs.get(HEADS + name):
-        if not revisions.resolve(repo, given) and (guessed := _guess(repo, name)):
+        if names != ["-"] and not revisions.resolve(repo, given) and (guessed := _guess(repo, name)):
             new, given = given, to_text(guessed)
         elif may_detach and given not in ("HEAD", "@"):
             repo.call.doubt("git's advice on a detached HEAD is not shown")
