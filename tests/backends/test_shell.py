@@ -152,13 +152,13 @@ def test_workers_are_shared_and_go_when_idle(ws, monkeypatch):
     _pool.pool.retire(0)
     with workstead.open("acme/other") as other:
         for workspace in (ws, other, ws):
-            run(workspace, "printf a")
+            run(workspace, "echo $((1 + 1))")
     assert len(workers()) == 1
     os.kill(workers()[0], signal.SIGKILL)
     eventually(lambda: not workers())
     monkeypatch.setattr(_pool, "IDLE_SECONDS", 0.1)
     _pool.pool.retire(0)
-    assert run(ws, "printf ok").stdout == "ok"
+    assert run(ws, "echo $((1 + 1))").stdout == "2\n"
     eventually(lambda: not workers())
 
 

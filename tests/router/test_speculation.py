@@ -94,3 +94,9 @@ def test_a_program_that_the_agent_installed_comes_first(ws):
     ws.fs.write_text("/home/agent/.local/bin/cat", "#!/bin/sh\necho mine\n")
     ws.fs.chmod("/home/agent/.local/bin/cat", 0o755)
     assert ws.run("cat nope").stdout == "mine\n"
+
+
+@pytest.mark.parametrize("command", [r"printf 'a\\x00\\x01\n'", "touch new/", "tee new/ < text", "xargs < big | wc -c"])
+def test_escapes_final_slashes_and_floods_match_bash(twins, command):
+    twins.plant(FILES, SETUP)
+    twins.compare(command)

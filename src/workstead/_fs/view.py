@@ -33,6 +33,7 @@ DIRECTORY_MODE = stat.S_IFDIR | 0o755
 LINK_MODE = stat.S_IFLNK | 0o777
 
 _MAX_LINKS_FOLLOWED = 40
+_MOST_CREATED = 200_000  # they are staged in the host's memory
 _ABOVE_TREES = (b"", b"/home")
 
 
@@ -55,6 +56,7 @@ class View:
         self.stage = stage
         self.scratch = scratch
         self.overridden: list[bytes] = []  # where this step knowingly writes over another's work
+        self.check_alive: Callable[[], None] = lambda: None  # raises to stop work on a large tree
         self._mounts = mounts
         self.before_scratch: Callable[[], None] = lambda: None  # /tmp is not staged, which some callers must know
         self._as_agent = as_agent
@@ -139,6 +141,7 @@ class View:
         """Everything beneath a directory, depth first in order of name. Links are not followed."""
         waiting = self.children(directory)[::-1]
         while waiting:
+            self.check_alive()
             spot = waiting.pop()
             yield spot
             if spot.node.is_dir:
@@ -159,6 +162,9 @@ class View:
     def create(self, spot: Spot, mode: int, data: Iterable[bytes] = (), mtime_ns: int | None = None) -> Spot:
         """Make a file that holds `data`, a symbolic link to `data`, or a directory, where there is nothing yet."""
         self._require_free(spot)
+        self.check_alive()
+        if self._as_agent and len(self.stage.created) >= _MOST_CREATED:
+            raise file_error(errno.EDQUOT, spot.given, f"one run of an isolate makes up to {_MOST_CREATED:,} files")
         node = spot.volume.create(spot.parent, spot.name, mode, data, mtime_ns)
         return Spot(spot.path, spot.given, spot.volume, spot.parent, spot.name, node)
 

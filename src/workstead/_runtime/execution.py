@@ -88,7 +88,7 @@ class Execution:
             try:
                 return self._attempt(job)
             except UnforeseenError as why:
-                self._plan = plan.after(str(why), is_auto=self._request.backend == "auto")
+                self._plan = plan.after(str(why), self._request)
             except StaleError:
                 time.sleep(pause * os.urandom(1)[0] / 255)
                 pause = min(pause * 2, 0.1)

@@ -11,6 +11,7 @@ from workstead._runtime.request import USER_PROGRAMS, Request
 from workstead._runtime.router import Verdict, inspect
 from workstead._store import Tree
 
+_MISHANDLED_DATA = "it reads data that"  # how the worker's guard begins to say so
 JOINS_CONTAINER = "the container has live processes, which it must see"
 
 
@@ -21,12 +22,18 @@ class Plan(NamedTuple):
     notice: str | None = None
     refusal: str | None = None  # if set, nothing runs
 
-    def after(self, unforeseen: str, *, is_auto: bool) -> "Plan":
+    def after(self, unforeseen: str, request: Request) -> "Plan":
         """What to do once the speculative attempt has been dropped."""
         assert self.fallback is not None
         if self.fallback is not self.backend:
             return Plan(self.fallback, unforeseen)
-        return Plan(self.backend, self.reason, notice=_unproved(unforeseen) if is_auto else None)
+        if request.backend != "auto":
+            return Plan(self.backend, self.reason)
+        proof = inspect(request.source, {}).proof
+        if unforeseen.startswith(_MISHANDLED_DATA) and proof and proof.writes:
+            fault = f"{unforeseen}, and might store it damaged"
+            return Plan(self.backend, self.reason, refusal=_refusal_for(fault, self.backend))
+        return Plan(self.backend, self.reason, notice=_unproved(unforeseen))
 
 
 class Planner:
@@ -80,13 +87,8 @@ class Planner:
     def _refusal(self, source: str, isolate: BashBackend) -> str | None:
         from workstead._runtime.router.faults import known_fault
 
-        if not (fault := known_fault(source, isolate._own_programs)):
-            return None
-        return (
-            f"Nothing was run, because in the shell isolate {fault}, and this workspace has no container. "
-            "Open it with Container() among its backends (`workstead doctor` says what that needs), "
-            f"or name the backend {isolate.id!r} to run it anyway."
-        )
+        fault = known_fault(source, isolate._own_programs)
+        return fault and _refusal_for(fault, isolate)
 
     def _inspect(self, request: Request, isolate: BashBackend) -> Verdict:
         return inspect(request.source, request.env, isolate._own_programs)
@@ -125,6 +127,14 @@ def _installed_programs(tree: Tree) -> set[str] | None:
         if not (node := found).is_dir:
             return None
     return {name.decode(errors="replace") for name in tree.children(node)}
+
+
+def _refusal_for(fault: str, isolate: Backend) -> str:
+    return (
+        f"Nothing was run, because in the shell isolate {fault}, and this workspace has no container. "
+        "Open it with Container() among its backends (`workstead doctor` says what that needs), "
+        f"or name the backend {isolate.id!r} to run it anyway."
+    )
 
 
 def _obstacle(verdict: Verdict, has_input: bool) -> str | None:

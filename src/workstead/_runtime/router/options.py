@@ -20,7 +20,8 @@ def read_call(name: str, program: Program, arguments: list[str]) -> Call:
         elif option in program.flags and attached is None:
             options.append((option, ""))
         else:
-            raise UnprovedError(f"{name} {shown(spelling + (attached or ''))} is not on the allow-list")
+            written = spelling + ("=" * spelling.startswith("--") + attached if attached else "")
+            raise UnprovedError(f"{name} {shown(written)} is not on the allow-list")
 
     for argument in rest:
         if argument == "--":

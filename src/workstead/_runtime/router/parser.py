@@ -136,13 +136,14 @@ class _Parser:
 
     def _find_line(self, line: str, *, indented: bool) -> tuple[int, int]:
         """Where the next such line starts, and where the one after it does."""
-        source, position = self._source, self._position
-        while (found := source.find(line, position)) >= 0:
-            start = source.rfind("\n", 0, found) + 1
-            position = source.find("\n", found) + 1 or len(source)
-            candidate = source[start:position].removesuffix("\n")
-            if (candidate.lstrip("\t") if indented else candidate) == line:
-                return start, position
+        source, start = self._source, self._position - 1  # from the newline before the document
+        if indented:
+            if found := re.compile(rf"(?m)^\t*+{re.escape(line)}$\n?").search(source, self._position):
+                return found.span()
+        elif (at := source.find(f"\n{line}\n", start)) >= 0:
+            return at + 1, at + len(line) + 2
+        elif source.endswith(f"\n{line}", start):
+            return len(source) - len(line), len(source)
         raise UnprovedError("a here-document is not closed")
 
 

@@ -72,6 +72,14 @@ class Proof:
             self.pipelines.append((joint, steps))
         self.reads_input = any(steps[0].takes_input for _, steps in self.pipelines)
 
+    @property
+    def writes(self) -> bool:
+        steps = (step for _, pipeline in self.pipelines for step in pipeline)
+        return any(
+            step.target not in (None, NOWHERE) or step.call.writes or (step.call.changes and step.call.program != "cd")
+            for step in steps
+        )
+
     def programs(self) -> Iterator[str]:
         for _, steps in self.pipelines:
             for step in steps:

@@ -7,7 +7,7 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|o[0-7]{1,3}|d[0-9]{1,3}|.|\Z)", re.D
 _CONTROLS = dict(zip("afnrtv", "\a\f\n\r\t\v", strict=True))
 _BASES = {"x": 16, "o": 8, "d": 10}
 
-_PATTERN = r"(?:\[\^?+\]?+(?:\[:[a-z]++:\]|[^\]\n])*+\]|\\.|(?!(?P={0}))[^\\\n])*+(?P={0})"
+_PATTERN = r"(?:\[\^?+\]?+(?:\[:[a-z]++:\]|[^\]\n])*+\]|\\.|(?!(?P={0}))[^\\\n\[])*+(?P={0})"
 _PLAIN = r"(?:\\.|(?!(?P={0}))[^\\])*+(?P={0})"
 # Whatever else a script holds: an address, a command with its arguments, or what lies between commands.
 _OTHER = re.compile(

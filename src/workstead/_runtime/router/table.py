@@ -64,7 +64,7 @@ PROGRAMS = {
     "mkdir": Program(programs.check_changes, "-p"),
     "mv": Program(programs.check_source_and_target, "-f", ours=True),
     "nl": Program(programs.check_nl, valued={"-b": lambda style: style in ("a", "t")}, forms="the styles `a` and `t`"),
-    "printf": Program(programs.check_printf, None, forms=r"`%s`, `%%`, `\n`, `\t` and `\\`", builtin=True),
+    "printf": Program(programs.check_printf, None, forms=r"`%s`, `%%`, `\n`, `\t` and `\\`", ours=True, builtin=True),
     "pwd": Program(programs.check_bare, None, ours=True),
     "rm": Program(programs.check_rm, "-f -r", aliases={"-R": "-r"}),
     "rmdir": Program(programs.check_changes, ours=True),

@@ -30,6 +30,7 @@ class Conversation:
         self._cwd = job.cwd
         self._unforeseen: str | None = None
         self._written = 0
+        job._view.check_alive = self.check_alive
         job.on_signal(self._on_signal)
 
     def close(self) -> None:

@@ -8,9 +8,12 @@ from workstead._runtime.router.launchers import ITEM
 
 # Past 128 KiB they start another command, at a point that depends on the system.
 _LONGEST_COMMAND = 120_000
+_MOST_INPUT = 1_000_000
 
 
 def for_xargs(call: Call, data: bytes) -> Iterator[list[str]]:
+    if len(data) > _MOST_INPUT:
+        raise UnforeseenError("xargs reads more than 1 MB")
     text = data.decode(errors="surrogateescape")
     if any(quote in text for quote in "'\"\\") or not text.replace("\n", "").replace("\t", "").isprintable():
         raise UnforeseenError("xargs reads quotes or unusual characters")

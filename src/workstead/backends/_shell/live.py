@@ -47,11 +47,9 @@ class LiveRun:
             self._ended = True
             for program in self._awaiting_input.values():
                 program.abandon()
-        if self._missing:
-            self._job.notice(
-                f"The shell isolate has no {', '.join(self._missing)}. The container backend would have it, if it is "
-                "installed on the host or in the container's image."
-            )
+        if self._missing or exit_code == 127:  # its complaint may have been sent elsewhere
+            lacks = f"has no {', '.join(self._missing)}" if self._missing else "seems to lack a program that this runs"
+            self._job.notice(f"The shell isolate {lacks}. The container backend would have it, if the host does.")
         return exit_code
 
     def _output(self, stream: Stream, data: bytes) -> None:
@@ -85,7 +83,12 @@ class LiveRun:
         self._job._escape("it uses a custom command")
         step = LentStep(self._job._view.starting_at(cwd))
         call = Invocation(name, args, stdin, cwd, env, Files(step))
-        threading.Thread(target=lambda: self._woken.put(invoke(self._commands[name], call)), daemon=True).start()
+
+        def work() -> None:
+            with suppress(StoppedError):
+                self._woken.put(invoke(self._commands[name], call))
+
+        threading.Thread(target=work, daemon=True).start()
         try:
             return self._woken.get()
         finally:

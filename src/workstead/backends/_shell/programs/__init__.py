@@ -31,6 +31,7 @@ PROGRAMS = {
     "git": Entry(f"{_HERE}.git:run", live=True),
     "ls": Entry(f"{_HERE}.ls:run", live=True),
     "mv": Entry(f"{_HERE}.names:mv"),
+    "printf": Entry(f"{_HERE}.small:printf"),
     "pwd": Entry(f"{_HERE}.small:pwd"),
     "rmdir": Entry(f"{_HERE}.names:rmdir"),
     "sed": Entry(f"{_HERE}.sed:run", live=True),

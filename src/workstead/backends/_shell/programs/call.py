@@ -64,6 +64,6 @@ class ProgramCall(NamedTuple):
 
     def complaint(self, wording: str, path: str, error: OSError) -> bytes:
         """GNU's message about a path. Its quoting of odd names is not reproduced, so an exact call gives those up."""
-        if self.exact and not (isinstance(error, FileNotFoundError) and is_plain(path)):
+        if self.exact and not (isinstance(error, FileNotFoundError) and is_plain(path) and not path.endswith("/")):
             raise UnforeseenError("it failed, and GNU may say so in other words")
         return f"{self.name}: {wording.format(path)}: {error.strerror}\n".encode(errors="surrogateescape")

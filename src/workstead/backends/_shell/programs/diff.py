@@ -37,7 +37,9 @@ def run(call: ProgramCall) -> Answer:
     sides, errors = {}, b""
     for path in paths:
         try:
-            if path != "-":
+            if path == "/dev/null" and not call.exact:
+                sides[path] = _Side(b"/dev/null", 0, b"")
+            elif path != "-":
                 spot = call.locate(path)
                 sides[path] = _Side(spot.given, spot.node.mtime_ns, call.read(spot))
         except (PermissionError, IsADirectoryError):

@@ -15,6 +15,7 @@ _LINK_IN_INODE = 60  # a shorter target takes no block
 _HALF_A_YEAR = 31_556_952 * 10**9 // 2
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _ROOT_LINKS = 10
+_NO_COLOUR = ("--color=never", "--color=auto")  # its output is never a terminal
 _OTHER_LAYOUTS = {"BLOCKSIZE", "BLOCK_SIZE", "LS_BLOCK_SIZE", "QUOTING_STYLE", "TIME_STYLE"}
 
 
@@ -27,6 +28,7 @@ class _File(NamedTuple):
 
 
 def run(call: ProgramCall) -> Answer:
+    call = call._replace(args=[word for word in call.args if call.exact or word not in _NO_COLOUR])
     options, paths = call.options("1AFRSadhlrt")
     if call.exact and "-l" in options and call.env.get("TZ", "UTC") not in ("UTC", "UTC0", "Etc/UTC"):
         raise UnforeseenError("it shows times in another time zone")

@@ -27,6 +27,17 @@ def echo(call: ProgramCall) -> Answer:
     return (0, text.encode(), b"") if option == "-n" else _line(text)
 
 
+def printf(call: ProgramCall) -> Answer:
+    """The format is used again for as long as arguments are left."""
+    form, *values = call.args
+    pieces = re.split(r"(\\[\\nt]|%[%s])", form)
+    rounds = -(-len(values) // pieces.count("%s")) if values and "%s" in pieces else 1
+    call.check_output(rounds * len(form) * 16)  # each piece costs more than its text
+    waiting, literals = iter(values), _ESCAPES | {"%%": "%"}
+    text = "".join(next(waiting, "") if piece == "%s" else literals.get(piece, piece) for piece in pieces * rounds)
+    return 0, text.encode(), b""
+
+
 def basename(call: ProgramCall) -> Answer:
     path, suffix, *_ = *call.args, ""
     name = path.rstrip("/").rpartition("/")[2]
