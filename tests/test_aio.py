@@ -2,9 +2,9 @@ import asyncio
 import inspect
 
 import pytest
-from helpers import descendants, eventually
 
 import workstead
+from helpers import descendants, eventually
 from workstead import aio
 
 

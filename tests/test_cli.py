@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import PROGRAM, cli
 
 import workstead
+from helpers import PROGRAM, cli
 from workstead._cli.command import COMMANDS
 
 

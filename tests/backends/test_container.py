@@ -10,9 +10,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import container_processes, descendants, eventually, folder_of
 
 import workstead
+from helpers import container_processes, descendants, eventually, folder_of
 from workstead.backends import Container
 from workstead.backends._container import seccomp, system
 

@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import eventually, folder_of, real_tree, stored_tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workstead
+from helpers import eventually, folder_of, real_tree, stored_tree
 from workstead.backends import Container
 
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import descendants, eventually, folder_of
 
 import workstead
+from helpers import descendants, eventually, folder_of
 from workstead.backends import Container, Shell, _pool
 
 

@@ -11,9 +11,8 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crashes.observing import assert_container_agrees, files_of
-
 import workstead
+from crashes.observing import assert_container_agrees, files_of
 
 DISK_BYTES = 24 << 20
 NAME = "acme/test"

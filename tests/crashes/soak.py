@@ -15,10 +15,9 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
 
+import workstead
 from crashes.observing import assert_container_agrees, digest
 from crashes.writer import NAME, CutShort, Writer
-
-import workstead
 from workstead._store import chunks
 
 LANES = ("left", "right")

@@ -14,11 +14,10 @@ import traceback
 from contextlib import ExitStack
 from pathlib import Path
 
+import workstead
 from crashes.observing import assert_container_agrees, files_of
 from crashes.scenarios import IN_HOME, IN_WORKSPACE, NAME, SCENARIOS, prepare
 from helpers import folder_of, real_tree
-
-import workstead
 from workstead._store import chunks
 
 NEVER = 1 << 30

@@ -1,8 +1,8 @@
 import pytest
-from crashes.observing import assert_container_agrees, files_of
-from helpers import eventually
 
 import workstead
+from crashes.observing import assert_container_agrees, files_of
+from helpers import eventually
 from workstead._fs.mirror import mirror
 
 

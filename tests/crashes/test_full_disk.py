@@ -1,4 +1,5 @@
 import pytest
+
 from crashes.full_disk import CASES, DISK_BYTES
 from crashes.observing import run_module
 

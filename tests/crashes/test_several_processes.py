@@ -4,10 +4,10 @@ import select
 import shutil
 
 import pytest
-from crashes.observing import assert_container_agrees
-from helpers import eventually
 
 import workstead
+from crashes.observing import assert_container_agrees
+from helpers import eventually
 from workstead.backends import Container
 
 SERVER = """

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from crashes.observing import run_module
 from crashes.scenarios import SCENARIOS
 

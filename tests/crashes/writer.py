@@ -6,9 +6,8 @@ What a writer owns is a model: a name for each thing (its folder, a snapshot, a 
 import random
 import time
 
-from crashes.observing import digest
-
 import workstead
+from crashes.observing import digest
 
 NAME = "acme/soak"
 MOST_ACTIONS = 15

@@ -5,8 +5,8 @@ import sys
 import tempfile
 
 import pytest
-from fs.machine import describe_real, describe_workspace
 
+from fs.machine import describe_real, describe_workspace
 from workstead import InvalidArgumentError
 from workstead._store import CHUNK_SIZE
 

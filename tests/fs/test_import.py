@@ -7,8 +7,8 @@ import tarfile
 import zipfile
 
 import pytest
-from fs.machine import describe_workspace
 
+from fs.machine import describe_workspace
 from workstead import InvalidArgumentError
 
 FILE, DIRECTORY, SYMLINK, HARD_LINK = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE

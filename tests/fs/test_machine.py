@@ -1,6 +1,7 @@
 import pytest
-from fs.machine import SETTINGS, FilesMachine
 from hypothesis.stateful import run_state_machine_as_test
+
+from fs.machine import SETTINGS, FilesMachine
 
 
 @pytest.mark.parametrize("tree", ["/workspace", "/tmp"])

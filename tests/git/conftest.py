@@ -6,6 +6,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+
 from git.twins import ENV
 
 

@@ -1,10 +1,10 @@
 import zlib
 
 import pytest
-from helpers import container_processes, stored_tree
 
 import workstead
 from git.twins import Twins
+from helpers import container_processes, stored_tree
 from workstead import FileStatus
 from workstead.backends import Shell
 

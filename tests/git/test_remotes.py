@@ -1,9 +1,9 @@
 import socket
 
 import pytest
-from helpers import cli, real_tree, stored_tree
 
 import workstead
+from helpers import cli, real_tree, stored_tree
 
 
 def real_git(ws, line):

@@ -5,9 +5,8 @@ import tempfile
 from collections import Counter
 from contextlib import ExitStack
 
-from helpers import stored_tree
-
 import workstead
+from helpers import stored_tree
 from workstead.backends import Container, Shell
 
 ENV = {

@@ -5,9 +5,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from helpers import cli, folder_of, stored_tree
 
 import workstead
+from helpers import cli, folder_of, stored_tree
 from workstead.backends import Shell
 
 SECRET = b"hunter2-and-then-some"

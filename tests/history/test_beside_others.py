@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from helpers import PROGRAM, cli, eventually, folder_of
 
 import workstead
+from helpers import PROGRAM, cli, eventually, folder_of
 
 
 def in_the_background(ws, home, script):

@@ -2,8 +2,8 @@ import os
 import subprocess
 
 import pytest
-from helpers import cli, real_tree
 
+from helpers import cli, real_tree
 from workstead._history.patch import LARGEST_COMPARED
 
 TOOLS = {"git": ["git", "apply", "-p2"], "patch": ["patch", "-p2", "--binary", "--force", "--no-backup-if-mismatch"]}

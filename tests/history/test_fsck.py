@@ -4,9 +4,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import cli, folder_of
 
 import workstead
+from helpers import cli, folder_of
 from workstead._store.schema import LIVE
 
 CONTENT = b"the content of a file, to be found in the database"

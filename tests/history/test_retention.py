@@ -4,9 +4,9 @@ import shutil
 import time
 
 import pytest
-from helpers import eventually, folder_of
 
 import workstead
+from helpers import eventually, folder_of
 
 HOUR = 3600
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from fs.machine import SETTINGS, FilesMachine, describe_real, describe_workspace, names
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, precondition, rule, run_state_machine_as_test
 
 import workstead
+from fs.machine import SETTINGS, FilesMachine, describe_real, describe_workspace, names
 from workstead._store.freeze import MOST_LAYERS
 
 picks = st.integers(0, 50)

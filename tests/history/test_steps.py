@@ -2,9 +2,9 @@ import os
 from types import SimpleNamespace
 
 import pytest
-from helpers import eventually, folder_of, stored_tree
 
 import workstead
+from helpers import eventually, folder_of, stored_tree
 from workstead._fs.mirror import checkout
 
 BACKENDS = pytest.mark.parametrize("backend", ["shell", "container"])

@@ -2,9 +2,9 @@ import os
 import zipfile
 
 import pytest
-from helpers import folder_of, stored_tree
 
 import workstead
+from helpers import folder_of, stored_tree
 from workstead._store.freeze import MOST_LAYERS
 from workstead.backends import Container, Shell
 

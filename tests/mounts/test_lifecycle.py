@@ -1,9 +1,9 @@
 import shutil
 
 import pytest
-from helpers import folder_of
 
 import workstead
+from helpers import folder_of
 from workstead import Mount
 
 

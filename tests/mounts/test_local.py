@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
-from helpers import folder_of, stored_tree
 
 import workstead
+from helpers import folder_of, stored_tree
 from workstead import Mount
 
 

@@ -2,9 +2,9 @@ import errno
 import os
 
 import pytest
-from helpers import real_tree, stored_tree
 
 import workstead
+from helpers import real_tree, stored_tree
 
 BACKENDS = ["shell", "container", "auto"]
 

@@ -7,9 +7,9 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import folder_of, stored_tree
 
 import workstead
+from helpers import folder_of, stored_tree
 from workstead import Mount
 
 FILES = {"data/a.txt": b"alpha\n", "data/sub/b.csv": b"beta\n", "data/sub/c.csv": b"gamma\n", "database": b"other"}

@@ -1,7 +1,7 @@
 import pytest
-from router.twins import Twins
 
 import workstead
+from router.twins import Twins
 from workstead.backends import Container, Shell
 
 

@@ -150,7 +150,7 @@ def _sed_operands(options):
 
 
 FIND = _find_arguments()
-_format = joined(pick(["%s", "%s", "%%", "a", " ", "é", "\\n", "\\t", "\\\\", "'", "%d"]), 1)
+_format = joined(pick(["%s", "%s", "%%", "a", " ", "é", "\\n", "\\t", "\\\\", "'", "%d", "x00"]), 1)
 _echo_option = pick([[], [], ["-n"], ["-e"], ["-e"], ["-ne"], ["--"], ["---"], ["--help"]])
 _one_file = st.lists(file, min_size=1, max_size=1)
 _one_directory = st.lists(directory, min_size=1, max_size=1)

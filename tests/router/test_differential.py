@@ -8,8 +8,8 @@ import time
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from router import forms
 
+from router import forms
 from workstead._runtime.router.table import PROGRAMS
 
 EFFORT = int(os.environ.get("WORKSTEAD_FUZZ", "1"))

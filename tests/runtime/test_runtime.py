@@ -5,9 +5,9 @@ import threading
 import time
 
 import pytest
-from helpers import container_processes, eventually
 
 import workstead
+from helpers import container_processes, eventually
 from workstead.backends import Container, Shell
 
 

@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from helpers import folder_of
 
 import workstead
+from helpers import folder_of
 from workstead._store import CHUNK_SIZE, schema
 
 
