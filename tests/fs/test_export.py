@@ -111,7 +111,7 @@ def test_an_ordinary_user_can_export_over_read_only_directories():
 import os, sys
 if is_root := os.getuid() == 0:
     os.geteuid = lambda: 65534  # root imports everything first, since that user may not be able to read it
-import workstead, workstead._fs.transfer
+import urllib.parse, workstead, workstead._fs.transfer
 if is_root:
     os.chown(".", 65534, 65534)
     os.setuid(65534)

@@ -17,7 +17,7 @@ def test_delete_needs_recursive_for_a_full_directory(ws, ok, failed):
     ws.fs.symlink("d", "link")
     ok("delete", path="link", recursive=True)
     assert "recursive=true" in failed("delete", path="d")
-    assert "always exist" in failed("delete", path=".", recursive=True)
+    assert "cannot be moved or deleted" in failed("delete", path=".", recursive=True)
     assert ws.fs.exists("d/f")
     ok("delete", path="d", recursive=True)
     assert ws.fs.listdir() == []
