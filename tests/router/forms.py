@@ -162,6 +162,8 @@ _sources_and_target = mostly(
     st.tuples(pick([*ODD_PATHS, "d/", "d/e", "./d"]), pick(["new", "new/", "new/deep", "empty", "b.py"])).map(list),
     1,
 )
+# Each move uses up its source, and errors are the container's, so most of the above never reach the isolate's mv.
+_plain_move = st.tuples(pick(FILES), pick(["new", "d/new", "n w", "empty", *FILES])).map(list)
 _test = st.builds(
     lambda first, *rest: [*first, *rest], pick([[], ["!"]]), pick(["-d", "-e", "-f", "-s", "-x"]), file | directory
 )
@@ -224,7 +226,7 @@ OPERANDS = {
     "dirname": lambda _: _path_text.map(lambda path: [path]),
     "env": lambda _: st.builds(list.__add__, pick([[], ["A=1"], ["A=", "B=c=d"], ["LANG=C"]]), _launched),
     "exit": lambda _: st.lists(pick(["0", "1", "7", "256", "300", "-1", "x"]), max_size=1),
-    "mv": lambda _: _sources_and_target,
+    "mv": lambda _: _plain_move | _sources_and_target,
     "rmdir": lambda _: mostly(st.just(["empty"]), _one_directory, 1),
     "tee": lambda _: st.lists(new_name, max_size=2),
     "test": lambda _: _test,
