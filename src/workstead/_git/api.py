@@ -60,8 +60,8 @@ class Git:
         ws.git.commit("Add notes", repo="shop")
 
     A call that fails raises `GitError` and changes nothing, except that a `pull` keeps what it fetched.
-     Remotes are reached from the host, and
-    only at URLs that the application itself has given, since the agent can write any URL into `.git/config`.
+    Remotes are reached from the host, and only at URLs that the application itself has given, since the agent can
+    write any URL into `.git/config`.
     """
 
     def __init__(self, ledger: Ledger) -> None:

@@ -9,8 +9,8 @@ from workstead._fs.paths import to_text
 from workstead._git.forms import UnsupportedError
 from workstead._git.repository import Repository
 from workstead._git.storage.objects import BLOB
-from workstead._git.storage.trees import SUBMODULE, Item, Listing
-from workstead._git.worktree import directories_of, item_of
+from workstead._git.storage.trees import SUBMODULE, Item, Listing, directories_of
+from workstead._git.worktree import item_of
 
 
 def write_files(repo: Repository, wanted: Mapping[bytes, Item | None], source: Listing | None = None) -> None:

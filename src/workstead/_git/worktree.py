@@ -16,16 +16,8 @@ from workstead._git.forms import UnsupportedError
 from workstead._git.pathspec import Pathspec
 from workstead._git.repository import Repository
 from workstead._git.storage.objects import BLOB, id_of
-from workstead._git.storage.trees import SUBMODULE, Item, git_mode
+from workstead._git.storage.trees import SUBMODULE, Item, directories_of, git_mode
 from workstead._store import Node
-
-
-def directories_of(paths: Iterable[bytes]) -> set[bytes]:
-    found = {path.rpartition(b"/")[0] for path in paths}
-    for folder in list(found):
-        while folder and (folder := folder.rpartition(b"/")[0]) not in found:
-            found.add(folder)
-    return found | {b""}
 
 
 class Worktree:

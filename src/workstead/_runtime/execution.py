@@ -81,7 +81,7 @@ class Execution:
                 self._ledger.before_access()
             view = self._ledger.for_run(read_only=plan.backend.read_only)
             started = self._started._replace(detail={**self._started.detail, "backend": plan.backend.id})
-            job = Job(self._run, self._request, view, started, speculative=plan.fallback is not None)
+            job = Job(self._run, self._request, view, started, plan.proof)
             if plan.notice:
                 job.notice(plan.notice)
             chunks = view.stage.chunks

@@ -10,6 +10,7 @@ from workstead._fs.mirror import Collected
 from workstead._fs.view import View
 from workstead._runtime.request import ENVIRONMENT, Request
 from workstead._runtime.result import Stream
+from workstead._runtime.router.proof import Proof
 from workstead._runtime.run import Run
 from workstead._store import StepRecord
 
@@ -30,7 +31,7 @@ class Job:
         value: set it to a JSON value to fill `Result.value`.
     """
 
-    def __init__(self, run: Run, request: Request, view: View, started: StepRecord, *, speculative: bool) -> None:
+    def __init__(self, run: Run, request: Request, view: View, started: StepRecord, proof: Proof | None) -> None:
         self.id = run.id
         self.source = request.source
         self.cwd = request.cwd
@@ -41,7 +42,8 @@ class Job:
         self._view = view
         self._started = started  # what a checkpoint of it is recorded as
         self._notices: list[str] = []
-        self._speculative = speculative  # raise `UnforeseenError` rather than give an answer that may be wrong
+        self._proof = proof
+        self._speculative = proof is not None  # raise `UnforeseenError` rather than give an answer that may be wrong
         self._repeatable = False  # set by a backend that has no effects but through this job
         self._escaped = False
         # A backend that works in the mirror's directory sets these. `_collect` then commits in place of the stage.

@@ -9,6 +9,7 @@ from workstead._fs.mirror import Mirror
 from workstead._runtime.backend import Backend, BashBackend
 from workstead._runtime.request import USER_PROGRAMS, Request
 from workstead._runtime.router import Verdict, inspect
+from workstead._runtime.router.proof import Proof
 from workstead._store import Tree
 
 _MISHANDLED_DATA = "it reads data that"  # how the worker's guard begins to say so
@@ -21,16 +22,16 @@ class Plan(NamedTuple):
     fallback: Backend | None = None  # if set, the first attempt is speculative
     notice: str | None = None
     refusal: str | None = None  # if set, nothing runs
+    proof: Proof | None = None  # what the speculative attempt runs
 
     def after(self, unforeseen: str, request: Request) -> "Plan":
         """What to do once the speculative attempt has been dropped."""
-        assert self.fallback is not None
+        assert self.fallback is not None and self.proof is not None
         if self.fallback is not self.backend:
             return Plan(self.fallback, unforeseen)
         if request.backend != "auto":
             return Plan(self.backend, self.reason)
-        proof = inspect(request.source, {}).proof
-        if unforeseen.startswith(_MISHANDLED_DATA) and proof and proof.writes:
+        if unforeseen.startswith(_MISHANDLED_DATA) and self.proof.writes:
             fault = f"{unforeseen}, and might store it damaged"
             return Plan(self.backend, self.reason, refusal=_refusal_for(fault, self.backend))
         return Plan(self.backend, self.reason, notice=_unproved(unforeseen))
@@ -60,7 +61,8 @@ class Planner:
         if isolate := self._emulated.get(backend.id):
             verdict = self._inspect(request, isolate)
             if not _obstacle(verdict, has_input) and verdict.programs.isdisjoint(isolate._own_programs):
-                return Plan(backend, "it was named", fallback=backend)  # a speculative attempt is the quicker kind
+                # A speculative attempt is the quicker kind.
+                return Plan(backend, "it was named", fallback=backend, proof=verdict.proof)
         return Plan(backend, "it was named")
 
     def _auto(self, request: Request, has_input: bool) -> Plan:
@@ -76,13 +78,16 @@ class Planner:
         if custom := sorted(verdict.programs.intersection(isolate._own_programs)):
             return Plan(isolate, f"{custom[0]} is a custom command", notice=_unproved(verdict.obstacle))
         if container is None:
-            fallback = None if obstacle else isolate
-            return Plan(isolate, "the workspace has no container", fallback, _unproved(verdict.obstacle))
+            if obstacle:
+                return Plan(isolate, "the workspace has no container", notice=_unproved(verdict.obstacle))
+            return Plan(isolate, "the workspace has no container", fallback=isolate, proof=verdict.proof)
         if obstacle := obstacle or self._replaced(verdict, container):
             return Plan(container, obstacle)
         if self._mirror.tenancy.busy:
             return Plan(container, JOINS_CONTAINER)
-        return Plan(isolate, "every part of it is proved equal to bash and GNU", fallback=container)
+        return Plan(
+            isolate, "every part of it is proved equal to bash and GNU", fallback=container, proof=verdict.proof
+        )
 
     def _refusal(self, source: str, isolate: BashBackend) -> str | None:
         from workstead._runtime.router.faults import known_fault

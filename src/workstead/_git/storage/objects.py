@@ -10,9 +10,8 @@ from typing import cast
 from dulwich.objects import Commit, ShaFile, Tag
 
 from workstead._errors import GitError
-from workstead._git.forms import UnsupportedError
 from workstead._git.storage.folder import LARGEST_READ, Folder
-from workstead._git.storage.packs import Pack
+from workstead._git.storage.packs import Pack, require_bounded
 
 COMMIT, TREE, BLOB, TAG = 1, 2, 3, 4
 TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
@@ -59,8 +58,7 @@ class Objects:
             raise GitError(f"the object {sha.decode()} is missing")
         header, _, data = zlib.decompressobj().decompress(stored, LARGEST_READ + 32).partition(b"\0")
         name, _, size = header.partition(b" ")
-        if int(size) > LARGEST_READ:
-            raise UnsupportedError(f"an object is over {LARGEST_READ >> 20} MiB")
+        require_bounded(int(size))
         if int(size) != len(data) or name not in _TYPES:
             raise GitError(f"the object {sha.decode()} is damaged")
         return _TYPES[name], data

@@ -45,7 +45,7 @@ class Pack:
             offset = found
         kind, data = self._resolved[offset]
         for offset, delta in reversed(chain):
-            _require_bounded(_varint(delta, _varint(delta, 0)[1])[0])
+            require_bounded(_varint(delta, _varint(delta, 0)[1])[0])
             data = b"".join(apply_delta(data, delta))
             self._remember(offset, kind, data)
         return kind, data
@@ -63,7 +63,7 @@ class Pack:
     def _entry(self, offset: int) -> tuple[int, int | bytes | None, bytes]:
         self._file.seek(offset)
         header = self._file.read(16)
-        _require_bounded(_varint(header, 1)[0] << 4 if header[0] & 0x80 else 0)
+        require_bounded(_varint(header, 1)[0] << 4 if header[0] & 0x80 else 0)
         self._file.seek(offset)
         unpacked, _ = unpack_object(self._file.read, hashlib.sha1, zlib_bufsize=4096)
         return unpacked.pack_type_num, unpacked.delta_base, b"".join(unpacked.decomp_chunks)
@@ -85,6 +85,6 @@ def _varint(data: bytes, start: int) -> tuple[int, int]:
     raise GitError("a pack is damaged")
 
 
-def _require_bounded(size: int) -> None:
+def require_bounded(size: int) -> None:
     if size > LARGEST_READ:
         raise UnsupportedError(f"an object is over {LARGEST_READ >> 20} MiB")

@@ -62,11 +62,9 @@ class Refs:
             self._require_free(name)
         if old != sha:
             self._write(name, sha)
-            if not name.startswith(TAGS) and name != branch:
+            if name == branch or not name.startswith(TAGS):
                 self.log(name, old, sha, why)
         if name == branch:
-            if old != sha:
-                self.log(name, old, sha, why)
             self.log(b"HEAD", old, sha, why)
 
     def point(self, name: bytes, at: bytes, why: bytes | None = None) -> None:

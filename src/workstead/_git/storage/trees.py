@@ -1,8 +1,7 @@
 """Trees, as flat listings by path."""
 
 import stat
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dulwich.objects import parse_tree
@@ -81,15 +80,20 @@ def differences(
                     yield prefix + name, files[0], files[1]
 
 
+def directories_of(paths: Iterable[bytes]) -> set[bytes]:
+    found = {path.rpartition(b"/")[0] for path in paths}
+    for folder in list(found):
+        while folder and (folder := folder.rpartition(b"/")[0]) not in found:
+            found.add(folder)
+    return found | {b""}
+
+
 def write(objects: Objects, files: Listing, stored: frozenset[bytes]) -> tuple[bytes, Flat]:
     """Store the trees for a listing, apart from those known to be `stored`."""
-    folders: defaultdict[bytes, dict[bytes, Item]] = defaultdict(dict, {b"": {}})
+    folders: dict[bytes, dict[bytes, Item]] = {folder: {} for folder in directories_of(files)}
     for path, item in files.items():
         folder, _, name = path.rpartition(b"/")
         folders[folder][name] = item
-    for folder in list(folders):
-        while folder and (folder := folder.rpartition(b"/")[0]) not in folders:
-            folders[folder] = {}
     shas = []
     for folder in sorted(folders, key=len, reverse=True):
         ordered = sorted(folders[folder].items(), key=lambda pair: pair[0] + b"/" * (pair[1][0] == stat.S_IFDIR))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from workstead._runtime.job import Job, UnforeseenError
-from workstead._runtime.router import inspect
 from workstead.backends._shell.commands import Command
 from workstead.backends._shell.conversation import Conversation
 from workstead.backends._shell.held import run_held
@@ -26,9 +25,12 @@ class ShellSession:
             return 2
         conversation = Conversation(job)
         try:
-            exit_code = (
-                _held(job, conversation) if job._speculative else LiveRun(job, conversation, self._commands).run()
-            )
+            if job._proof is None:
+                exit_code = LiveRun(job, conversation, self._commands).run()
+            else:
+                exit_code, stdout, stderr = run_held(job, conversation, job._proof)
+                job.write("stdout", stdout)
+                job.write("stderr", stderr)
         except StoppedError:
             return 128 + conversation.signal
         finally:
@@ -39,15 +41,6 @@ class ShellSession:
 
     def close(self) -> None:
         """The workers belong to the pool."""
-
-
-def _held(job: Job, conversation: Conversation) -> int:
-    proof = inspect(job.source, {}).proof
-    assert proof is not None  # only a proved script is planned this way
-    exit_code, stdout, stderr = run_held(job, conversation, proof)
-    job.write("stdout", stdout)
-    job.write("stderr", stderr)
-    return exit_code
 
 
 def _is_unicode(*texts: str) -> bool:
