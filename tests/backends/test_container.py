@@ -237,6 +237,14 @@ def test_a_container_that_dies_loses_the_run_and_keeps_its_writes(ws):
     assert succeed(ws, "cat f") == "kept\n"
 
 
+def test_the_next_run_never_joins_a_dying_container(ws):
+    for _ in range(20):
+        doomed = ws.runtime.exec("echo up; sleep 100", backend="container")
+        assert next(iter(doomed)).data == b"up\n"
+        signal.pidfd_send_signal(ws.runtime._mirror.tenancy.tenants[0]._init, signal.SIGKILL)
+        assert doomed.result().status == "lost"
+
+
 def test_it_ends_with_its_owner():
     script = (
         "import workstead; workstead.open('owned').run('echo up; sleep 100', on_output=lambda _: print(flush=True))"

@@ -33,7 +33,7 @@ class Lifetime:
 
     @property
     def is_up(self) -> bool:
-        return self._sandbox is not None and self._sandbox.alive and self._mirror.intact()
+        return self._sandbox is not None and self._sandbox.takes_runs() and self._mirror.intact()
 
     def enter(self, started: StepRecord) -> Sandbox | None:
         """Begin a run, which must then be ended with the mirror, and `leave`. None if another process is the owner."""

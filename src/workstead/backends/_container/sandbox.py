@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import signal
 import socket
 import threading
@@ -46,6 +47,14 @@ class Sandbox:
         # Not sooner: a container that is orphaned while it starts may never end, and would keep the lock.
         with suppress(OSError):  # then it has ended, which its first run finds out
             socket.send_fds(self._control, [b"hold"], [ownership])
+
+    def takes_runs(self) -> bool:
+        """Its socket hangs up as it dies, well before it has been reaped and stops being `alive`."""
+        poller = select.poll()
+        with suppress(ValueError):  # closed by `stop`
+            poller.register(self._control, select.POLLHUP)
+            return self.alive and not poller.poll(0)
+        return False
 
     def has_processes(self) -> bool:
         return self.alive and self._idle_after != self._started
