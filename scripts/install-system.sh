@@ -18,6 +18,8 @@ if [ "$1" = test ]; then
     for program in git gcc curl patch strace; do
         system_has $program || missing="$missing $program"
     done
+    system_has node || missing="$missing nodejs"
+    system_has npm || missing="$missing npm"
     [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"
 fi
 [ -z "$missing" ] || install_packages $missing

@@ -7,11 +7,13 @@ from enum import Enum
 from pathlib import Path
 from typing import Protocol
 
+from workstead._audit.recorder import Recorder
 from workstead._errors import ClosedError, ConflictError, Error
 from workstead._fs.mounts import Mounts
 from workstead._fs.paths import AnyPath, to_bytes
 from workstead._fs.scratch import Scratch
 from workstead._fs.view import View
+from workstead._policy.gate import Gate
 from workstead._store import Chunks, Stage, StaleError, StepRecord, Store
 
 
@@ -41,7 +43,9 @@ class Door(Protocol):
 class Ledger:
     """A workspace's `Door`. A block that raises changes nothing in the durable trees."""
 
-    def __init__(self, store: Store, folder: Path, actor: str | None) -> None:
+    def __init__(self, store: Store, folder: Path, actor: str | None, recorder: Recorder, gate: Gate) -> None:
+        self.recorder = recorder
+        self.gate = gate
         self.store = store
         self.folder = folder
         self.scratch = Scratch(folder)

@@ -21,7 +21,7 @@ from workstead._store.schema import FORMAT_VERSION
 Settings = dict[str, Any]
 
 # A fork starts with its origin's files and these. Not `ttl`, since nothing is deleted unasked.
-_INHERITED = ("backends", "git_remotes", "mounts")
+_INHERITED = ("backends", "egress", "gated", "git_remotes", "mounts", "policy")
 
 
 class Templates:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from workstead._egress.network import Network
 from workstead._errors import Error
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.ledger import Ledger, conflict_notices
@@ -35,6 +36,7 @@ class Execution:
         plan: Plan,
         ledger: Ledger,
         mirror: Mirror,
+        network: Network,
         start: Callable[[Backend], Session],
     ) -> None:
         self._run = run
@@ -42,6 +44,7 @@ class Execution:
         self._plan = plan
         self._ledger = ledger
         self._mirror = mirror
+        self._network = network
         self._start = start
         self._began = time.monotonic()
         self._started = started_record(run.id, request.source, ledger.actor, plan.backend.id)
@@ -81,7 +84,7 @@ class Execution:
                 self._ledger.before_access()
             view = self._ledger.for_run(read_only=plan.backend.read_only)
             started = self._started._replace(detail={**self._started.detail, "backend": plan.backend.id})
-            job = Job(self._run, self._request, view, started, plan.proof)
+            job = Job(self._run, self._request, view, self._network, started, plan.proof)
             if plan.notice:
                 job.notice(plan.notice)
             chunks = view.stage.chunks

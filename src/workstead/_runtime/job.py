@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from workstead._egress.network import Network, Passage
 from workstead._fs.files import Files
 from workstead._fs.ledger import OpenStep
 from workstead._fs.mirror import Collected
@@ -31,15 +32,19 @@ class Job:
         value: set it to a JSON value to fill `Result.value`.
     """
 
-    def __init__(self, run: Run, request: Request, view: View, started: StepRecord, proof: Proof | None) -> None:
+    def __init__(
+        self, run: Run, request: Request, view: View, network: Network, started: StepRecord, proof: Proof | None
+    ) -> None:
         self.id = run.id
         self.source = request.source
         self.cwd = request.cwd
-        self.env = ENVIRONMENT | request.env
+        self.env = ENVIRONMENT | network.placeholders() | request.env
         self.args = request.args
         self.value: Any = None
         self._run = run
         self._view = view
+        self._network = network
+        self._largest_file: int | None = 2 << 30
         self._started = started  # what a checkpoint of it is recorded as
         self._notices: list[str] = []
         self._proof = proof
@@ -55,6 +60,11 @@ class Job:
     def fs(self) -> Files:
         """The workspace's files, with this job's own writes on top. Permission bits bind as they do their owner."""
         return Files(OpenStep(self._view))
+
+    @cached_property
+    def _passage(self) -> Passage:
+        """The way out. Call `_escape` before sending anything through it."""
+        return self._network.passage(self.id, self.notice)
 
     @property
     def has_input(self) -> bool:

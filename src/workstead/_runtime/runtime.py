@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from workstead._egress.network import Network
 from workstead._errors import BusyError, ClosedError, NotFoundError, file_error
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
@@ -33,11 +34,18 @@ class Runtime:
     """Runs code in a workspace, on whichever of its backends is named or fits."""
 
     def __init__(
-        self, name: str, ledger: Ledger, mirror: Mirror, backends: Sequence[Backend], absent: Mapping[str, str]
+        self,
+        name: str,
+        ledger: Ledger,
+        mirror: Mirror,
+        network: Network,
+        backends: Sequence[Backend],
+        absent: Mapping[str, str],
     ) -> None:
         self._ledger = ledger
         self._backends = tuple(backends)
         self._mirror = mirror
+        self._network = network
         self._context = Context(name, self._mirror)
         self._planner = Planner(backends, absent, ledger, self._mirror)
         self._lock = threading.Lock()
@@ -132,7 +140,7 @@ class Runtime:
                 raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
             self._active[run.id] = run
         run._call_when_done(lambda: self._active.pop(run.id))
-        return run, Execution(run, request, plan, self._ledger, self._mirror, self._session)
+        return run, Execution(run, request, plan, self._ledger, self._mirror, self._network, self._session)
 
     def _directory(self, cwd: AnyPath | None) -> str:
         if cwd is None:

@@ -9,6 +9,11 @@ from typing import Any, NamedTuple
 from workstead._store.database import Database
 from workstead._store.schema import LIVE
 
+_BYTES_AT = (
+    "coalesce((SELECT bytes FROM steps WHERE revision = ?), "
+    "(SELECT CAST(value AS INTEGER) FROM meta WHERE key = 'bytes'), 0)"
+)
+
 
 class StepRecord(NamedTuple):
     id: str  # a run that was checkpointed has several records with one id
@@ -46,10 +51,16 @@ class Steps:
         revision: int = self._database.query("SELECT coalesce(max(revision), 0) FROM steps")[0][0]
         return revision
 
-    def add(self, step: StepRecord, revision: int, *, changed: bool) -> None:
+    def bytes_at(self, revision: int) -> int:
+        """The sizes of the tree's files, added up. Revision 0 has no row, so a setting holds its figure."""
+        found: int = self._database.query(f"SELECT {_BYTES_AT}", (revision,))[0][0]
+        return found
+
+    def add(self, step: StepRecord, revision: int, *, changed: bool, growth: int = 0) -> None:
         described = (step.actor, step.op, step.target, changed, json.dumps(step.detail), step.stdout, step.stderr)
         self._database.query(
-            "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (revision, step.id, time.time(), *described)
+            f"INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {_BYTES_AT} + ?)",
+            (revision, step.id, time.time(), *described, revision - 1, growth),
         )
 
     def before(self, revision: int | None, count: int, *, changed_only: bool = False) -> list[StepRecord]:

@@ -1,12 +1,15 @@
 """How a workspace was asked for. Its settings are stored, so that reopening it never weakens it."""
 
+import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from workstead._audit.recorder import Sink
 from workstead._errors import InvalidArgumentError
 from workstead._fs.mounts.mount import Mount, checked
 from workstead._home.names import is_valid_part
+from workstead._policy.gate import GateFunction
 from workstead._runtime.backend import Backend
 from workstead.backends import Container, Shell
 
@@ -20,11 +23,23 @@ class Options(NamedTuple):
     mounts: dict[bytes, Mount] | None
     actor: str | None
     ttl: float | None
+    gate: GateFunction | None
+    audit_sinks: tuple[Sink, ...]
 
     @classmethod
     def checked(
-        cls, backends: Sequence[Backend] | None, mounts: Mapping[Any, Any] | None, actor: str | None, ttl: float | None
+        cls,
+        backends: Sequence[Backend] | None,
+        mounts: Mapping[Any, Any] | None,
+        actor: str | None,
+        ttl: float | None,
+        gate: GateFunction | None,
+        audit_sinks: Iterable[Sink],
     ) -> "Options":
+        if gate is not None and not is_plain_function(gate):
+            raise InvalidArgumentError("gate takes a plain function of one event. For an async one, use workstead.aio.")
+        if not isinstance(audit_sinks, Iterable) or not all(map(is_plain_function, sinks := tuple(audit_sinks))):
+            raise InvalidArgumentError("audit_sinks is a list of plain functions, even when there is only one.")
         if actor is not None and not (isinstance(actor, str) and actor.isprintable()):
             raise InvalidArgumentError(f"actor is a name in printable text, not {actor!r:.80}.")
         if ttl is not None and not (isinstance(ttl, int | float) and ttl >= 0):
@@ -33,12 +48,17 @@ class Options(NamedTuple):
             if not isinstance(backends, Iterable):
                 raise InvalidArgumentError("backends is a list, even when there is only one.")
             describe(backends := list(backends))
-        return cls(backends, None if mounts is None else checked(mounts), actor, ttl)
+        return cls(backends, None if mounts is None else checked(mounts), actor, ttl, gate, sinks)
 
     def stored(self) -> dict[str, Any]:
         """The settings that were given, mounts aside."""
         stored: dict[str, Any] = {} if self.backends is None else {"backends": describe(self.backends)}
+        stored |= {} if self.gate is None else {"gated": True}
         return stored if self.ttl is None else stored | {"ttl": None if self.ttl == math.inf else self.ttl}
+
+
+def is_plain_function(given: object) -> bool:
+    return callable(given) and not inspect.iscoroutinefunction(given)
 
 
 def describe(backends: Sequence[Backend]) -> list[dict[str, Any]]:

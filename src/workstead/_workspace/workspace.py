@@ -2,12 +2,15 @@
 
 import atexit
 import os
+import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from workstead._audit.recorder import Recorder, Sink
+from workstead._egress.network import Network
 from workstead._errors import Error, NotFoundError
 from workstead._fs.files import Files
 from workstead._fs.ledger import Ledger
@@ -16,6 +19,7 @@ from workstead._fs.mounts import Mount
 from workstead._fs.paths import DURABLE_TREES, AnyPath
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
+from workstead._policy.gate import Gate, GateFunction
 from workstead._runtime.backend import Backend
 from workstead._runtime.input import Stdin
 from workstead._runtime.records import record_lost_runs
@@ -26,6 +30,9 @@ from workstead._workspace import mounting, settings
 from workstead._workspace.settings import Options
 
 if TYPE_CHECKING:
+    from workstead._audit.api import Audit
+    from workstead._audit.metering import Health, Usage
+    from workstead._egress.api import Egress, Secrets
     from workstead._git.api import Git
     from workstead._history import History
     from workstead._tools import Tools
@@ -38,11 +45,18 @@ class Workspace:
         self.name = str(name)
         self._layout = layout
         self._name = name
+        began = time.perf_counter()
         with ExitStack() as resources:
             store = resources.enter_context(layout.opened(name))
+            found = time.perf_counter()
             expires = options.ttl is not None or store.setting("ttl") is not None
             resources.enter_context(layout.in_use(name, expires=expires))
-            self._ledger = Ledger(store, layout.folder(name), options.actor)
+            recorder = Recorder(store, layout.path, self.name, options.actor, options.audit_sinks)
+            resources.callback(recorder.close)
+            gate = Gate(options.gate, self.name, options.actor)
+            self._ledger = Ledger(store, layout.folder(name), options.actor, recorder, gate)
+            self._network = Network(store, layout.path, recorder, gate)
+            resources.callback(self._network.close)
             record_lost_runs(self._ledger)
             mounts = mounting.attach(self._ledger, options.mounts)
             for key, value in options.stored().items():
@@ -53,10 +67,31 @@ class Workspace:
             )
             self._for_forks = options._replace(mounts=mounts, ttl=None)
             self.fs = Files(self._ledger)
-            self.runtime = Runtime(self.name, self._ledger, Mirror(self._ledger, layout.path), backends, absent)
+            mirror = Mirror(self._ledger, layout.path)
+            self.runtime = Runtime(self.name, self._ledger, mirror, self._network, backends, absent)
             resources.callback(self.runtime._close)
             self._resources = resources.pop_all()
         _open_here.add(self)
+        recorder.time("find", found - began)
+        recorder.time("attach", time.perf_counter() - found)
+
+    @cached_property
+    def audit(self) -> "Audit":
+        from workstead._audit.api import Audit
+
+        return Audit(self._ledger.recorder)
+
+    @cached_property
+    def egress(self) -> "Egress":
+        from workstead._egress.api import Egress
+
+        return Egress(self._network)
+
+    @cached_property
+    def secrets(self) -> "Secrets":
+        from workstead._egress.api import Secrets
+
+        return Secrets(self._network)
 
     @cached_property
     def git(self) -> "Git":
@@ -119,6 +154,18 @@ class Workspace:
         with templates.hold_layers():
             templates.save(parsed, templates.frozen(self._ledger.store))
 
+    def usage(self) -> "Usage":
+        """What this workspace has used since it was made, in every process."""
+        from workstead._audit.metering import usage
+
+        return usage(self._ledger.recorder)
+
+    def health(self) -> "Health":
+        """How well it has been served since it was made, in every process."""
+        from workstead._audit.metering import health
+
+        return health(self._ledger.recorder)
+
     def close(self) -> None:
         """Cancel this workspace's runs, end its processes and let go of its files. Nothing needs saving."""
         self.runtime._require_outside_runs()
@@ -145,6 +192,8 @@ def open(
     mounts: Mapping[str, Mount | str | os.PathLike[str]] | None = None,
     actor: str | None = None,
     ttl: float | None = None,
+    gate: GateFunction | None = None,
+    audit_sinks: Iterable[Sink] = (),
 ) -> Workspace:
     """Open the workspace `project/name`, or `name` in the project `default`.
 
@@ -160,9 +209,11 @@ def open(
         mounts: replaces the stored ones. Each is a path, and an fsspec URL or a `Mount`.
         actor: who its steps are recorded under.
         ttl: idle seconds after which `gc` may delete it. It is stored; `math.inf` takes it away again.
+        gate: sees each file, run and network event. It returns None to allow it, or a reason to deny it.
+        audit_sinks: functions that get each audit record, besides the home's log.
     """
     layout, parsed = Layout(home), Name.parse(name)
-    options = Options.checked(backends, mounts, actor, ttl)
+    options = Options.checked(backends, mounts, actor, ttl, gate, audit_sinks)
     while True:
         created = create and not layout.folder(parsed).exists() and _create_as_asked(layout, parsed, template, options)
         try:

@@ -1,0 +1,1 @@
+"""What happened: the audit log, its alerts, and the meters."""

@@ -1,0 +1,1 @@
+"""What is allowed: path rules, quotas and the gate."""

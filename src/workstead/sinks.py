@@ -1,0 +1,1 @@
+"""Places to send audit records."""
