@@ -65,7 +65,7 @@ class Collector:
                     return
                 store.close()
                 self._report.bytes_freed += _size(folder)
-                layout.discard(folder)
+                layout.delete(name, "Its ttl had passed.")
                 self._report.workspaces_deleted.append(str(name))
                 return
             if not expired:

@@ -13,6 +13,8 @@ from workstead._home.names import Name
 from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 
 if TYPE_CHECKING:
+    from workstead._audit.api import Audit
+    from workstead._audit.metering import Health, Usage
     from workstead._home.gc import GcReport
     from workstead._home.templates import Templates
 
@@ -38,10 +40,32 @@ class Home:
         return [str(name) for name in self._layout.names() if project in (None, name.project)]
 
     def delete(self, name: str) -> None:
-        """Delete a workspace for good. Its forks and templates are unharmed. One that is open is refused."""
+        """Delete a workspace for good. Its audit log, forks and templates are unharmed. One that is open is refused."""
         parsed = Name.parse(name)
         with self._layout.hold(parsed, alone=True):
-            self._layout.discard(self._layout.folder(parsed))
+            self._layout.delete(parsed)
+
+    def audit(self, name: str) -> "Audit":
+        """The audit log of a workspace, even a deleted one. Like `usage` and `health`, it does not count as a use."""
+        from workstead._home.inspection import audit
+
+        return audit(self._layout, Name.parse(name))
+
+    def usage(self, name: str) -> "Usage":
+        """As `Workspace.usage`."""
+        from workstead._audit.metering import usage
+        from workstead._home.inspection import visiting
+
+        with visiting(self._layout, Name.parse(name)) as recorder:
+            return usage(recorder)
+
+    def health(self, name: str) -> "Health":
+        """As `Workspace.health`."""
+        from workstead._audit.metering import health
+        from workstead._home.inspection import visiting
+
+        with visiting(self._layout, Name.parse(name)) as recorder:
+            return health(recorder)
 
     def templates(self, project: str | None = None) -> builtins.list[str]:
         """The names of the templates, as `project/name`, sorted."""

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from workstead._audit.drain import record_deletion
+from workstead._audit.log import Log
 from workstead._errors import BusyError, FormatError, InvalidArgumentError, NotFoundError
 from workstead._home.names import Name, is_valid_part
 from workstead._host.directory import remove_tree, sync
@@ -69,11 +71,13 @@ class Layout:
 
     @contextmanager
     def opened(self, name: Name, *, alone: bool = False) -> Iterator[Store]:
-        with self.hold(name, alone=alone):
-            if not (path := self.folder(name) / DATABASE).exists():
-                raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
-            with closing(Store(path, str(name), self.layers)) as store:
-                yield store
+        with self.hold(name, alone=alone), closing(self._store(name)) as store:
+            yield store
+
+    def _store(self, name: Name) -> Store:
+        if not (path := self.folder(name) / DATABASE).exists():
+            raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
+        return Store(path, str(name), self.layers)
 
     @contextmanager
     def in_use(self, name: Name, *, expires: bool) -> Iterator[None]:
@@ -99,6 +103,11 @@ class Layout:
 
     def last_opened(self, name: Name) -> float:
         return (self.folder(name) / _OPEN_LOCK).stat().st_mtime
+
+    def delete(self, name: Name, reason: str | None = None) -> None:
+        """While holding it alone. Its audit log stays, and says so."""
+        log = Log(self.path, str(name))
+        record_deletion(log, lambda: self._store(name), lambda: self.discard(self.folder(name)), reason)
 
     def discard(self, folder: Path) -> None:
         """Remove a folder all at once. This makes nothing new, so that it works on a full disk."""

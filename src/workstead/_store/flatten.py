@@ -5,6 +5,7 @@ from pathlib import Path
 
 from workstead._store import schema
 from workstead._store.database import Database
+from workstead._store.outbox import forget_audit
 from workstead._store.retention import named_chunks, remove_unnamed_chunks, remove_unseen_rows
 from workstead._store.schema import LIVE
 from workstead._store.store import Store
@@ -28,6 +29,7 @@ def flatten(store: Store, path: Path) -> None:
                 for digest in named_chunks(copy) - {digest for (digest,) in copy.query("SELECT digest FROM chunks")}:
                     copy.query("INSERT INTO chunks (digest, data) VALUES (?, ?)", (digest, source.get(digest)))
             copy.query("DELETE FROM meta WHERE key IN ('layers', 'frozen')")
+            forget_audit(copy)
             remove_unnamed_chunks(copy)
         copy.shrink()
         copy.script("PRAGMA journal_mode = WAL")

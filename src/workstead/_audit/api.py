@@ -1,0 +1,136 @@
+"""`ws.audit`, and `Home.audit(name)`."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Self, get_args
+
+from workstead._audit.drain import settled
+from workstead._audit.events import ALERT, Event, Outcome
+from workstead._audit.log import Log
+from workstead._audit.record import AuditRecord, Cursor, event_of, records_of
+from workstead._audit.recorder import Recorder
+from workstead._audit.verify import Verification, verify
+from workstead._errors import InvalidArgumentError
+from workstead._store.outbox import Outbox
+
+_POLL_SECONDS = 0.1
+
+Visit = Callable[[], AbstractContextManager[Recorder | None]]
+
+
+class Audit:
+    """What was done in a workspace, by every process, since its name was first used.
+
+    for record in ws.audit.records(outcome="denied"):
+        print(record.op, record.target, record.detail)
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._log = recorder.log
+        self._visit: Visit = lambda: nullcontext(recorder)
+        self._is_closed: Callable[[], bool] = lambda: recorder.closed
+
+    @classmethod
+    def _from_outside(cls, log: Log, visit: Visit) -> Self:
+        """`visit` gives a recorder of the workspace for a moment, or None if there is no workspace."""
+        self = cls.__new__(cls)
+        self._log, self._visit, self._is_closed = log, visit, lambda: False
+        return self
+
+    def records(
+        self,
+        *,
+        since: float | None = None,
+        op: str | None = None,
+        outcome: Outcome | None = None,
+        run: str | None = None,
+        limit: int | None = None,
+    ) -> list[AuditRecord]:
+        """Those that match, oldest first. `since` is in seconds since the epoch, and `limit` keeps the newest."""
+        matches, log = _matcher(since, op, outcome, run), self._log
+        _require_number("limit", limit, int)
+        self._catch_up()
+        if limit is None:
+            return list(_expanded(filter(matches, Cursor(log, 0).events())))
+        events = filter(None, (event_of(log, line) for line in log.lines_backwards(log.end())))
+        newest = (record for event in filter(matches, events) for record in reversed(list(records_of(event))))
+        return list(itertools.islice(newest, limit))[::-1]
+
+    def alerts(self, *, since: float | None = None, limit: int | None = None) -> list[AuditRecord]:
+        """The records whose `op` is `alert`. Their `detail` says what happened."""
+        return self.records(since=since, op=ALERT, limit=limit)
+
+    def follow(
+        self,
+        *,
+        after: int | None = None,
+        since: float | None = None,
+        op: str | None = None,
+        outcome: Outcome | None = None,
+        run: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[AuditRecord]:
+        """Records as they come: from now on, or from the one after the `seq` given as `after`.
+
+        It ends when the workspace is closed, or when none has come for `timeout` seconds.
+        """
+        matches = _matcher(since, op, outcome, run)
+        _require_number("after", after, int)
+        _require_number("timeout", timeout, int, float)
+        self._catch_up()
+        cursor = Cursor(self._log, self._log.end() if after is None else 0)
+        return self._following(cursor, matches, after or 0, math.inf if timeout is None else timeout)
+
+    def verify(self, known: str | None = None) -> Verification:
+        """Check that no record was edited, removed or moved. `known` is a `hash` that the log must still hold."""
+        if known is not None and not isinstance(known, str):
+            raise InvalidArgumentError(f"known is the hash of a record, as text, not {known!r:.80}.")
+        anchor = None
+        with self._visit() as recorder:
+            if recorder is not None:
+                recorder.drain()
+                anchor = settled(Outbox(recorder.store.database).state())
+        return verify(self._log, anchor, known)
+
+    def _catch_up(self) -> None:
+        with self._visit() as recorder:
+            if recorder is not None:
+                recorder.drain()
+
+    def _following(
+        self, cursor: Cursor, matches: Callable[[Event], bool], after: int, timeout: float
+    ) -> Iterator[AuditRecord]:
+        give_up = time.monotonic() + timeout
+        while True:
+            last_turn = self._is_closed() or time.monotonic() >= give_up
+            for record in _expanded(filter(matches, cursor.events())):
+                if record.seq > after:
+                    yield record
+                    give_up = time.monotonic() + timeout
+            if last_turn and (self._is_closed() or time.monotonic() >= give_up):
+                return
+            time.sleep(min(_POLL_SECONDS, timeout))
+
+
+def _expanded(events: Iterable[Event]) -> Iterator[AuditRecord]:
+    return itertools.chain.from_iterable(map(records_of, events))
+
+
+def _matcher(since: float | None, op: str | None, outcome: str | None, run: str | None) -> Callable[[Event], bool]:
+    _require_number("since", since, int, float)
+    if outcome not in (None, *get_args(Outcome)):
+        raise InvalidArgumentError(f"outcome is 'ok', 'denied' or 'error', not {outcome!r:.80}.")
+    wanted = {key: value for key, value in {"op": op, "outcome": outcome, "run": run}.items() if value is not None}
+    for key, value in wanted.items():
+        if not isinstance(value, str):
+            raise InvalidArgumentError(f"{key} is one string, not {value!r:.80}.")
+    return lambda event: event["at"] >= (since or 0) and all(event[key] == value for key, value in wanted.items())
+
+
+def _require_number(name: str, value: float | None, *kinds: type) -> None:
+    if value is not None and not (isinstance(value, kinds) and value >= 0):
+        kind = "number of seconds" if float in kinds else "whole number"
+        raise InvalidArgumentError(f"{name} is a {kind} from 0, not {value!r:.80}.")

@@ -1,0 +1,112 @@
+"""Moves records from a workspace's outbox to the home's log, exactly once.
+
+1. Append them to the log, and sync it.
+2. In one transaction, delete their rows, add to the counters, and move the database's anchor.
+3. Move the head file's anchor.
+
+If step 2 is lost, the rows come back together with the old anchor, and their keys are found in the log past it.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from workstead._audit.alerts import Watch
+from workstead._audit.appender import Appender, locked
+from workstead._audit.events import Event, alert, decoded, encoded
+from workstead._audit.log import Anchor, Log
+from workstead._errors import Error
+from workstead._store import Store
+from workstead._store.outbox import Counters, Outbox
+
+Page = list[tuple[str, str]]
+
+
+def drain(store: Store, log: Log) -> None:
+    """Never call this inside a transaction: the log's lock comes before the database's."""
+    outbox = Outbox(store.database)
+    if not outbox.last():
+        return
+    with locked(log) as head:
+        if not (last := outbox.last()):
+            return
+        state = outbox.state()
+        appender, watch, counts = _append(log, head, state, outbox.pages(last))
+        # Until the database has an anchor of its own, the head file's stands in, and must not get ahead of it.
+        with store.exclusive(durable=not state):
+            outbox.settle(last, {"anchor": appender.end, "alerts": watch.state()})
+            Counters(store.database).add(counts)
+        appender.move_head()
+
+
+def settled(state: Mapping[str, Any]) -> Anchor | None:
+    return Anchor(*state["anchor"]) if state else None
+
+
+def record_deletion(log: Log, open_store: Callable[[], Store], delete: Callable[[], None], reason: str | None) -> None:
+    """Call `delete`, which takes the place of step 2. Neither a full disk nor a damaged database prevents it."""
+    state: Mapping[str, Any] = {}
+    pages: list[Page] = []
+    try:
+        with ExitStack() as stack:
+            stack.callback((store := open_store()).close)
+            state = (outbox := Outbox(store.database)).state()
+            pages += outbox.pages(outbox.last())
+    except (OSError, Error):
+        reason = f"{reason or ''} Its database could not be read, so records just before this may be missing.".lstrip()
+    pages.append(_deletion(log, "ok", reason))
+    with ExitStack() as stack:
+        appender = None
+        with suppress(OSError):
+            appender, _, _ = _append(log, stack.enter_context(locked(log)), state, pages)
+        try:
+            delete()
+        except OSError as error:
+            with suppress(OSError):
+                if appender:
+                    appender.append(_lines(_deletion(log, "error", error.strerror), Watch({}), Counter()))
+            raise
+        with suppress(OSError):
+            if not appender:  # there may be room now
+                stack.close()
+                appender, _, _ = _append(log, stack.enter_context(locked(log)), state, pages)
+            appender.move_head(durable=True)
+
+
+def _deletion(log: Log, outcome: str, detail: str | None) -> Page:
+    event = next(encoded(time.time(), None, None, None, "delete_workspace", outcome, detail, [log.name]))
+    return [(os.urandom(6).hex(), f"\n{event}")]
+
+
+def _append(
+    log: Log, head: int, state: Mapping[str, Any], pages: Iterable[Page]
+) -> tuple[Appender, Watch, Counter[str]]:
+    appender, watch, counts = Appender(log, head, settled(state)), Watch(state.get("alerts", {})), Counter[str]()
+    for page in pages:
+        appender.append(_lines(page, watch, counts))
+    appender.sync()
+    return appender, watch, counts
+
+
+def _lines(page: Page, watch: Watch, counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
+    """A body's first line names a counter to add 1 to, or is empty. Each further line is an event."""
+    found: list[tuple[Event, str, str]] = []
+    for batch, body in page:
+        counted, *texts = body.split("\n")
+        if counted:
+            counts[counted] += 1
+        for index, text in enumerate(texts):
+            if event := decoded(text):
+                found.append((event, f"{batch}.{index}", text))
+            else:
+                yield f"{batch}.{index}", alert(time.time(), None, None, text, "A record was damaged in the outbox."), 1
+    found.sort(key=lambda each: each[0]["at"])
+    for event, key, text in found:
+        yield key, text, len(event["targets"])
+        if event["outcome"] == "denied":
+            counts["denials"] += len(event["targets"])
+        for index, (target, detail) in enumerate(watch.see(event)):
+            yield f"{key}.{index}", alert(event["at"], event["actor"], event["run"], target, detail), 1
