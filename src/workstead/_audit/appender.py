@@ -56,7 +56,7 @@ class Appender:
 
     def append(self, lines: Iterable[tuple[str, str, int]]) -> None:
         """Each is a key, an encoded event, and its number of targets. One whose key is there already is left out."""
-        (seq, hash, size), pieces = self.end, []
+        (seq, hash, size), pieces = self.end, list[bytes]()
         for key, event, count in lines:
             if key not in self._keys:
                 content = f'{{"seq":{seq + 1},"key":"{key}","workspace":"{self._log.name}",{event[1:-1]}'.encode()

@@ -13,6 +13,7 @@ TARGET_CHARACTERS = 4096
 _OTHER_CHARACTERS = 1024
 _LINE_CHARACTERS = 32_000  # of targets, once quoted
 _FIELDS = {"at", "actor", "run", "step", "op", "outcome", "detail", "targets"}
+_decode = json.JSONDecoder().raw_decode  # half the cost of `json.loads`, for lines this short
 
 
 def encoded(
@@ -50,7 +51,7 @@ def alert(at: float, actor: str | None, run: str | None, target: str, detail: st
 def decoded(text: str) -> Event | None:
     """None if it is not an event."""
     try:
-        event: Event = json.loads(text)
+        event: Event = _decode(text)[0]
         whole = event.keys() >= _FIELDS and type(event["at"]) is float and type(event["targets"]) is list
         return event if whole and set(map(type, event["targets"])) == {str} else None
     except (ValueError, TypeError, AttributeError, RecursionError):

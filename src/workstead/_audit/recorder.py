@@ -50,11 +50,22 @@ class _Held(NamedTuple):
     targets: list[str | bytes]
 
 
+class _Meters(set[Callable[[], None]]):
+    """Each counts what something still at work has used so far. Every drain reads them, so adding asks for one."""
+
+    def __init__(self, added: Callable[[], None]) -> None:
+        self._added = added
+
+    def add(self, meter: Callable[[], None]) -> None:
+        super().add(meter)
+        self._added()
+
+
 class Recorder:
     """Only `enclose` can raise, and then its step fails with it."""
 
     def __init__(self, store: Store, home: Path, name: str, actor: str | None, sinks: Sequence[Sink]) -> None:
-        self.meters: set[Callable[[], None]] = set()  # each counts what something still at work has used so far
+        self.meters = _Meters(self._schedule)
         self.store = store
         self.log = Log(home, name)
         self.closed = False
@@ -62,12 +73,13 @@ class Recorder:
         self._outbox = Outbox(store.database)
         self._opened = time.time()
         self._failing = False
+        self._deliveries: list[Delivery]
         self._start_afresh()
         if sinks:
-            from workstead._audit.delivery import Delivery
+            from workstead._audit import delivery
 
             end = self.log.end()
-            self._deliveries = [Delivery(self.log, sink, end) for sink in sinks]
+            self._deliveries = [delivery.Delivery(self.log, sink, end) for sink in sinks]
         _recorders.add(self)
         self._schedule()  # for what a crash left in the outbox
 
@@ -83,7 +95,7 @@ class Recorder:
         self._counts: dict[str, float] = {}
         self._timer: Timer | None = None
         self._meter_timer: Timer | None = None
-        self._deliveries: list[Delivery] = []
+        self._deliveries = []
 
     def note(
         self, op: str, target: str | bytes, outcome: Outcome = "ok", run: str | None = None, detail: str | None = None
@@ -186,7 +198,7 @@ class Recorder:
 
     def _read_meters(self) -> None:
         before = self._counts.copy()
-        for meter in self.meters.copy():
+        for meter in list(self.meters):
             with suppress(OSError, Error):
                 meter()
         with self._lock, suppress(RuntimeError):

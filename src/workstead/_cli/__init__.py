@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 
 from workstead import __version__
-from workstead._cli import doctor, execute, files, history, workspaces
+from workstead._cli import audit, doctor, execute, files, history, rules, workspaces
 from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
-_MODULES = (execute, files, history, workspaces, doctor)  # importing one registers its commands
+_MODULES = (execute, files, history, rules, audit, workspaces, doctor)  # importing one registers its commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:

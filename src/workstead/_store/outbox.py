@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from workstead._errors import FormatError
 from workstead._store.database import Database
 
 _PAGE_ROWS = 20_000
@@ -40,7 +41,10 @@ class Outbox:
     def state(self) -> dict[str, Any]:
         """What the last `settle` left."""
         found = self._database.query("SELECT value FROM meta WHERE key = 'audit'")
-        return json.loads(found[0][0]) if found else {}
+        try:
+            return dict(json.loads(found[0][0])) if found else {}
+        except (ValueError, TypeError):
+            raise FormatError(f"The database of {self._database.name} is damaged. Restore a backup.") from None
 
     def settle(self, last: int, state: Mapping[str, Any]) -> None:
         """Forget the rows up to `last`."""
