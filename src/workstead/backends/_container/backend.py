@@ -15,8 +15,9 @@ _RESERVED = ("/dev", "/etc", "/home/agent", "/opt/workstead", "/proc", "/secrets
 
 
 class Container:
-    """Real Linux: the host's system read-only, the workspace's files, and nothing else. It has no network.
+    """Real Linux: the host's system read-only, the workspace's files, and nothing else.
 
+    Its only way out is the workspace's proxy, which allows what `ws.egress` does: by default, nothing.
     It starts when a command needs it, and goes `sleep_after` seconds after its last process has ended.
     `toolchains` are host folders to show read-only, at their own paths, with each one's `bin` first on `PATH`.
 
@@ -49,7 +50,8 @@ class Container:
     def description(self) -> str:
         return (
             "Real Linux with bash, Python, and whatever else the system has installed, such as git and compilers. "
-            "Use it to run code and tests. It has no network, and only /workspace, /home/agent and /tmp can be written."
+            "Use it to run code and tests. Only /workspace, /home/agent and /tmp can be written. "
+            "It reaches only the hosts that the user has allowed, through a proxy that is already set up."
         )
 
     def start(self, context: Context) -> Session:

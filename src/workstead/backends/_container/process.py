@@ -1,4 +1,4 @@
-"""One command in a running container: its input, its output, its signals and its exit."""
+"""One command in a running container: its input, its output, its connections, its signals and its exit."""
 
 import fcntl
 import os
@@ -15,6 +15,7 @@ from workstead._host.timers import Timer
 from workstead._runtime.job import BackendDiedError, Job
 from workstead._runtime.result import Stream
 from workstead.backends._container.bubblewrap import memory_file
+from workstead.backends._container.outlets import CONNECTION, Outlets, receive
 
 _KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes
 _PIECE = 1 << 16
@@ -30,7 +31,7 @@ class Entrance(Protocol):
     def kill(self) -> None: ...
 
 
-def run_process(sandbox: Entrance, job: Job, env: dict[str, str]) -> int:
+def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outlets) -> int:
     """Returns when the command exits, even if a process that it left behind still holds its output."""
     with ExitStack() as ours:
         link, their_link = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -41,6 +42,7 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str]) -> int:
                 job.source,
                 job.cwd,
                 "pipe" if job.has_input else "null",
+                str(-1 if job._largest_file is None else job._largest_file),
                 *(f"{name}={value}" for name, value in env.items()),
             ]
             request = _closed_by(theirs, memory_file("\0".join(fields).encode("utf-8", "surrogateescape")))
@@ -58,7 +60,7 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str]) -> int:
         last_resort: list[Timer] = []
 
         def kill_all_unless_ended() -> None:
-            if not _is_readable(link):
+            if not _has_ended(link):
                 sandbox.kill()
                 with suppress(OSError):  # an owner that is suspended will not do it
                     link.shutdown(socket.SHUT_RD)
@@ -76,10 +78,15 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str]) -> int:
             job.on_signal(None)
             for timer in last_resort:
                 timer.cancel()
-    if report:
-        exit_code, idle_after = map(int, report.split())
-        sandbox.note_idle(idle_after)
-        return exit_code
+            job._passage.outlive_run()
+        if report:
+            exit_code, idle_after, left_processes = map(int, report.split())
+            sandbox.note_idle(idle_after)
+            if left_processes:
+                with suppress(OSError):  # then they have ended already
+                    link.send(b"0", socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                    outlets.keep(link.dup(), job._passage)
+            return exit_code
     if last_resort:
         return 128 + signal.SIGKILL
     raise BackendDiedError("the container ended under it")
@@ -89,9 +96,14 @@ def _relay(job: Job, link: socket.socket, streams: dict[int, Stream]) -> bytes:
     poller = select.poll()
     for fd in (*streams, link.fileno()):
         poller.register(fd, select.POLLIN)
-    while link.fileno() not in (ready := [fd for fd, _ in poller.poll()]):
-        for fd in ready:
-            if data := _available(fd, _PIECE):
+    message = CONNECTION
+    while message == CONNECTION:
+        for fd, _ in poller.poll():
+            if fd == link.fileno():
+                message, connections = receive(link)
+                for connection in connections:
+                    job._passage.serve(connection)
+            elif data := _available(fd, _PIECE):
                 job.write(streams[fd], data)
             elif data is not None:
                 poller.unregister(fd)
@@ -99,10 +111,7 @@ def _relay(job: Job, link: socket.socket, streams: dict[int, Stream]) -> bytes:
         # Only what is there already: a background process may never stop writing.
         if waiting := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
             job.write(stream, _available(fd, waiting) or b"")
-    try:
-        return link.recv(64)
-    except ConnectionError:
-        return b""
+    return message
 
 
 def _available(fd: int, size: int) -> bytes | None:
@@ -128,14 +137,13 @@ def _feed(job: Job, fd: int) -> None:
             pipe.flush()
 
 
-def _is_readable(link: socket.socket) -> bool:
+def _has_ended(link: socket.socket) -> bool:
     try:
-        link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) != CONNECTION
     except BlockingIOError:
         return False
     except OSError:
-        pass
-    return True
+        return True
 
 
 def _closed_by(stack: ExitStack, fd: int) -> int:

@@ -4,11 +4,14 @@ import os
 import signal
 import threading
 import time
+import weakref
 from contextlib import ExitStack
 
+from workstead._egress.environment import NETWORK_ENVIRONMENT
 from workstead._fs.mirror import Mirror
 from workstead._runtime.job import Job
 from workstead.backends._container.lifetime import Lifetime, Settings
+from workstead.backends._container.outlets import Outlets
 from workstead.backends._container.process import Entrance, run_process
 from workstead.backends._container.sharing import Guest, Reception
 
@@ -20,26 +23,36 @@ class Containers:
 
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
+        self.outlets = Outlets()
         self._lock = threading.Lock()
         self._lifetimes: dict[Settings, Lifetime] = {}
+        # One run's own holds its secret files, so it is remembered only for as long as that run refers to it.
+        self._private: weakref.WeakSet[Lifetime] = weakref.WeakSet()
         self._reception = Reception(mirror, self.lifetime_for)
         mirror.on_ownership = self._reception.set_open
 
     def lifetime_for(self, settings: Settings) -> Lifetime:
         with self._lock:
-            return self._lifetimes.setdefault(settings, Lifetime(self.mirror, settings))
+            lifetime = Lifetime(self.mirror, settings)
+            if settings.only_for is None:
+                return self._lifetimes.setdefault(settings, lifetime)
+            self._private.add(lifetime)
+            return lifetime
 
     def close(self) -> None:
         with ExitStack() as closing:
+            closing.callback(self.outlets.close)
             try:
                 self._reception.drain()
             finally:
-                for lifetime in list(self._lifetimes.values()):
-                    closing.callback(lifetime.close)
+                with self._lock:
+                    for lifetime in [*self._lifetimes.values(), *self._private]:
+                        closing.callback(lifetime.close)
 
 
 class ContainerSession:
     def __init__(self, containers: Containers, settings: Settings) -> None:
+        self._containers = containers
         self._mirror = containers.mirror
         self._settings = settings
         self._lifetime = containers.lifetime_for(settings)
@@ -49,7 +62,8 @@ class ContainerSession:
         if entrance is None:
             return 128 + signal.SIGKILL
         programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
-        return run_process(entrance, job, job.env | {"PATH": ":".join([*programs, job.env["PATH"]])})
+        env = NETWORK_ENVIRONMENT | job.env | {"PATH": ":".join([*programs, job.env["PATH"]])}
+        return run_process(entrance, job, env, self._containers.outlets)
 
     def close(self) -> None:
         """Its container may have guests, so `Containers` closes it."""
@@ -60,14 +74,18 @@ class ContainerSession:
         def killed() -> bool:
             return job._run._signals.killed
 
-        if not self._lifetime.is_up:
+        settings, lifetime = self._settings, self._lifetime
+        if job._secret_files:
+            settings = settings._replace(secret_files=job._secret_files, only_for=job.id)
+            lifetime = self._containers.lifetime_for(settings)
+        if not lifetime.is_up:
             for mounted in self._mirror.ledger.mounts.values():
                 mounted.fetch_all(killed)
         while not killed():
-            if sandbox := self._lifetime.enter(job._started):
-                job._collect, job._after_commit = self._mirror.end, self._lifetime.leave
+            if sandbox := lifetime.enter(job._started, job._view.warden):
+                job._collect, job._after_commit = self._mirror.end, lifetime.leave
                 return sandbox
-            if guest := Guest.knock(self._mirror, self._settings, job._started, killed):
+            if guest := Guest.knock(self._mirror, settings, job._started, killed):
                 job._collect, job._after_commit = guest.end, guest.close
                 return guest
             time.sleep(_ELECTION_PAUSE)  # the owner is on its way in or out

@@ -7,8 +7,11 @@ Python, which may be as old as 3.8, and imports little because every cold start 
                                     request, stdin, stdout, stderr, and the two read ends of stdout and stderr
     control socket, to the host     `idle N`, whenever no process is left, N runs having been started so far
     a run's link, from the host     a signal number; closing it kills the run, or if it has ended hands over its
-                                    output, which is then thrown away so that background processes can go on
-    a run's link, to the host       `CODE N` when the command exits: N as above, or -1 if processes remain
+                                    output, which is then thrown away so that background processes can go on.
+                                    After the end, `0` hands over the output and leaves the link open
+    a run's link, to the host       `connection`, with one that a process of the run has made to the proxy's port;
+                                    `CODE N LEFT` when the command exits: N as above, or -1 if processes remain,
+                                    and LEFT 1 if some are this run's. The link is closed when the last of them ends
 
 The container ends with this process, which ends when the host closes the control socket.
 """
@@ -24,9 +27,16 @@ import signal
 import sys
 
 _PR_SET_DUMPABLE = 4
-_LARGEST_FILE = 2 << 30
+_PROXY_PORT = 61080
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 _SOURCE_FD = 63
+_BARRIER_FD = 62
+# With one of these in its environment, bash might skip BASH_ENV, or run something before it.
+_CHANGES_STARTUP = (b"BASH", b"LD_", b"POSIX", b"SHELLOPTS=", b"SSH", b"_=", b"GCONV_PATH=")
+_NO_WAY_OUT = (
+    b"HTTP/1.1 503 Service Unavailable\r\nWorkstead-Refusal: unreachable\r\nConnection: close\r\n\r\n"
+    b"workstead: The application that started this process has gone, or is not taking its connections.\n"
+)
 # Linux no longer enforces this limit, but children inherit it. So it can mark a run's processes, even one that has
 # left its parent and its session.
 _RLIMIT_LOCKS = 10
@@ -34,11 +44,25 @@ _RLIMIT_LOCKS = 10
 
 class Run:
     def __init__(self, link: int, outputs: list[int], mark: int) -> None:
-        self.link = link
-        self.outputs = outputs
+        self.link = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, link)
+        self.outputs = outputs  # empty once they have been handed over
         self.mark = mark
         self.pid = 0
         self.ended = False
+        self.left_processes = False
+
+    @property
+    def signs(self) -> set[tuple[str, int]]:
+        return {("session", self.pid), ("mark", self.mark)}
+
+    def report(self, message: bytes) -> None:
+        """Never blocks: the host may be a process that is suspended, with connections waiting for it."""
+        try:
+            room = self.link.getsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF)
+            self.link.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, room)  # the kernel doubles it
+            self.link.send(message, _socket.MSG_DONTWAIT)
+        except OSError:
+            pass
 
 
 class Supervisor:
@@ -48,11 +72,17 @@ class Supervisor:
         self.child_ended, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        self.proxy = _socket.socket()
+        self.proxy.bind(("127.0.0.1", _PROXY_PORT))
+        self.proxy.listen(512)
+        self.proxy.setblocking(False)
         self.poller = select.poll()
+        self.poller.register(self.proxy, select.POLLIN)
         self.poller.register(control, select.POLLIN)
         self.poller.register(self.child_ended, select.POLLIN)
         self.runs: dict[int, Run] = {}  # by link
         self.started = 0
+        self.has_strays = False  # processes of a run whose link is closed
 
     def serve(self) -> None:
         self.control.send(b"idle 0")
@@ -64,6 +94,8 @@ class Supervisor:
                 elif fd == self.child_ended:
                     os.read(fd, 4096)
                     self.reap()
+                elif fd == self.proxy.fileno():
+                    self.pass_connection()
                 elif fd in self.runs:
                     self.obey(self.runs[fd])
                 else:
@@ -98,27 +130,63 @@ class Supervisor:
                 code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
                 ended += [(run, code) for run in self.runs.values() if run.pid == pid and not run.ended]
         except ChildProcessError:  # every orphan becomes our child, so no child means no process at all
-            idle_after = self.started
+            idle_after, self.has_strays = self.started, False
             self.control.send(b"idle %d" % idle_after)
+        # A run's last process is our child by then, so this is where we learn that it has none.
+        present = {sign for pid in processes() for sign in signs_of(pid)} if idle_after < 0 else set()
+        for run in self.runs.values():
+            if run.left_processes and present.isdisjoint(run.signs):
+                run.left_processes = False
+                run.link.shutdown(_socket.SHUT_WR)  # the host then closes it
         for run, code in ended:
-            run.ended = True
-            try:  # noqa: SIM105
-                os.write(run.link, b"%d %d" % (code, idle_after))
+            run.ended, run.left_processes = True, not present.isdisjoint(run.signs)
+            run.report(b"%d %d %d" % (code, idle_after, run.left_processes))
+
+    def pass_connection(self) -> None:
+        try:
+            fd, (_, port) = self.proxy._accept()  # type: ignore[attr-defined]
+        except OSError:
+            return
+        connection = _socket.socket(fileno=fd)
+        try:
+            rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, fd.to_bytes(4, sys.byteorder))]
+            if (run := self.run_connecting_from(port)) is None:
+                raise ConnectionError
+            run.link.sendmsg([b"connection"], rights, _socket.MSG_DONTWAIT)
+        except OSError:
+            try:
+                connection.send(_NO_WAY_OUT, _socket.MSG_DONTWAIT)
+                connection.recv(1 << 16, _socket.MSG_DONTWAIT)  # or closing would reset it
             except OSError:
                 pass
+        finally:
+            connection.close()
+
+    def run_connecting_from(self, port: int) -> Run | None:
+        live = [run for run in self.runs.values() if not run.ended or run.left_processes]
+        if len(live) == 1 and not self.has_strays:
+            return live[0]
+        pid = holder_of(port)
+        found = [run for run in live if pid and belongs_to(run, pid)]
+        # A process can hide its descriptors, or its run. It must not thereby get another application's secrets
+        # once its own has gone.
+        candidates = found if found or self.has_strays else live
+        return candidates[-1] if candidates else None
 
     def obey(self, run: Run) -> None:
         try:
-            message = os.read(run.link, 16)
+            message = run.link.recv(16)
         except ConnectionError:
             message = b""
         if not run.ended:
             signal_all(run, int(message or signal.SIGKILL))
+        if message in (b"", b"0"):
+            while run.outputs:
+                self.poller.register(run.outputs.pop(), select.POLLIN)
         if not message:
-            del self.runs[run.link]
-            self.forget(run.link)
-            for fd in run.outputs:
-                self.poller.register(fd, select.POLLIN)
+            self.has_strays |= run.left_processes
+            del self.runs[fd := run.link.detach()]
+            self.forget(fd)
 
     def discard_output(self, fd: int) -> None:
         try:
@@ -133,35 +201,62 @@ class Supervisor:
 
 
 def spawn(request: int, stdin: int, stdout: int, stderr: int) -> int:
-    """The request is the source, the directory, `pipe` or `null` for the input, and each NAME=value, NUL between."""
+    """The request has NUL between its fields.
+
+    They are the source, the directory, `pipe` or `null` for the input, the largest file or -1, and each NAME=value.
+    """
     with open(request, "rb", closefd=False) as file:
-        source, cwd, input_kind, *variables = file.read().split(b"\0")
+        source, cwd, input_kind, largest_file, *variables = file.read().split(b"\0")
     descriptors = [(stdin if input_kind == b"pipe" else 0, 0), (stdout, 1), (stderr, 2)]
     if len(source) > _LONGEST_ARGUMENT:
         os.ftruncate(request, len(source))
         descriptors.append((request, _SOURCE_FD))
         source = b'eval "exec %d<&-; $(</proc/self/fd/%d)"' % (_SOURCE_FD, _SOURCE_FD)
+    arguments = [b"bash", b"-c", source]
+    if any(variable.startswith(_CHANGES_STARTUP) for variable in variables):
+        arguments = [b"bash", b"-c", b'exec /usr/bin/env -i -- "$@"', b"bash", *variables, b"/bin/bash", b"-c", source]
+        arguments, variables = [*arguments, b"bash"], []
     os.chdir(cwd)
     try:
-        return os.posix_spawn(
+        return spawn_limited(arguments, variables, descriptors, int(largest_file))
+    finally:
+        os.chdir("/")
+
+
+def spawn_limited(arguments: list[bytes], variables: list[bytes], fds: list[tuple[int, int]], largest_file: int) -> int:
+    """A hard limit of our own could never be raised for a later run, and `fork` would add half to a small command.
+
+    So bash waits, reading its startup file from a pipe, until the limit has been set on it from here.
+    """
+    own = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+    limit = min((size for size in (largest_file, own) if 0 <= size < 1 << 63), default=resource.RLIM_INFINITY)
+    barrier, release = os.pipe()
+    try:
+        os.write(release, b"exec %d<&-; unset BASH_ENV; : bash" % _BARRIER_FD)  # the last puts `$_` back
+        pid = os.posix_spawn(
             "/bin/bash",
-            [b"bash", b"-c", source],
-            dict(variable.split(b"=", 1) for variable in variables),
-            file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in descriptors],
+            arguments,
+            dict(variable.split(b"=", 1) for variable in [*variables, b"BASH_ENV=/proc/self/fd/%d" % _BARRIER_FD]),
+            file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in [*fds, (barrier, _BARRIER_FD)]],
             setsid=True,
             setsigmask=(),
             setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
         )
+        try:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (limit, limit))
+        except OSError:
+            os.kill(pid, signal.SIGKILL)
+        return pid
     finally:
-        os.chdir("/")
+        os.close(barrier)
+        os.close(release)
 
 
 def signal_all(run: Run, number: int) -> None:
     """Signal the command first, then all that it started, daemons included."""
     signalled: set[int] = set()
     for _ in range(20 if number == signal.SIGKILL else 1):  # again, for any that were forking at the time
-        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()} - signalled - {1}
-        members = {pid for pid in pids if belongs_to(run, pid)}
+        members = {pid for pid in processes() if pid not in signalled and belongs_to(run, pid)}
         if not members:
             return
         signalled |= members
@@ -172,11 +267,44 @@ def signal_all(run: Run, number: int) -> None:
                 continue
 
 
-def belongs_to(run: Run, pid: int) -> bool:
+def processes() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def holder_of(port: int) -> int | None:
+    """The process that has connected to the proxy from `port`."""
+    ends, sockets = (f":{port:04X}", f":{_PROXY_PORT:04X}"), set()
+    for table in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):
+        with open(table) as lines:
+            sockets = {f"socket:[{row[9]}]" for row in map(str.split, lines) if (row[1][-5:], row[2][-5:]) == ends}
+        if sockets:
+            break
+    return next((pid for pid in reversed(processes()) if not sockets.isdisjoint(open_in(pid))), None)
+
+
+def open_in(pid: int) -> list[str]:
     try:
-        return os.getsid(pid) == run.pid or resource.prlimit(pid, _RLIMIT_LOCKS)[0] == run.mark
+        names = os.listdir(f"/proc/{pid}/fd")
     except OSError:
-        return False
+        return []
+    found = []
+    for name in names:
+        try:
+            found.append(os.readlink(f"/proc/{pid}/fd/{name}"))
+        except OSError:
+            continue
+    return found
+
+
+def belongs_to(run: Run, pid: int) -> bool:
+    return not run.signs.isdisjoint(signs_of(pid))
+
+
+def signs_of(pid: int) -> list[tuple[str, int]]:
+    try:
+        return [("session", os.getsid(pid)), ("mark", resource.prlimit(pid, _RLIMIT_LOCKS)[0])]
+    except OSError:
+        return []
 
 
 def main() -> None:
@@ -189,11 +317,11 @@ def main() -> None:
     for inherited_fd in (0, 1):  # those were opened on the host, where /dev is not read-only
         os.dup2(null, inherited_fd)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
-    largest = _LARGEST_FILE if inherited == resource.RLIM_INFINITY else min(inherited, _LARGEST_FILE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
     os.close(int(sys.argv[2]))  # only bubblewrap needed it
-    Supervisor(int(sys.argv[1])).serve()
+    control = int(sys.argv[1])
+    for reserved in {_SOURCE_FD, _BARRIER_FD} - {control}:  # so that nothing on its way to a command has their numbers
+        os.dup2(null, reserved, inheritable=False)
+    Supervisor(control).serve()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from workstead._egress import environment
+from workstead._egress.trust import container_trust
 from workstead._git.forms import SYSTEM_CONFIG
 
 USER_ID = 1000
@@ -68,6 +70,8 @@ def host_system(home: Path) -> System:
             mounts += hidden(folder)
 
     files = {path: text.encode() for path, text in _GENERATED.items()}
+    files[environment.BUNDLE], files[environment.AUTHORITY] = container_trust(home)
+    files[environment.NODE_PRELOAD] = Path(__file__).with_name("fetch.cjs").read_bytes()
     python = next(([path] for path in SYSTEM_PYTHONS if _is_visible(path)), None)
     if python is None:
         python = [f"{OWN}/bin/python3"]

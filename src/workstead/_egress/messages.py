@@ -1,0 +1,89 @@
+"""HTTP messages: reading a head within the limits, and the headers that are not passed on."""
+
+from http import HTTPStatus
+from typing import NamedTuple
+
+import h11
+
+from workstead._egress import limits
+from workstead._egress.hosts import DEFAULT_PORTS, Url, parse_target
+from workstead._egress.network import REFUSAL_HEADER
+from workstead._egress.refusal import RefusalError
+from workstead._egress.wire import Wire
+
+Headers = list[tuple[bytes, bytes]]
+FRAMING = (b"content-length", b"transfer-encoding")
+_ONE_HOP = (b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te")
+_NEVER_PASSED = (*_ONE_HOP, b"trailer", b"upgrade", b"expect", REFUSAL_HEADER.lower().encode())
+
+
+class Request(NamedTuple):
+    method: str
+    url: Url
+    headers: Headers
+
+    def __repr__(self) -> str:
+        """For the audit. A query may hold a credential of the agent's own."""
+        return f"{self.method:.20} {str(self.url).partition('?')[0]:.500}"
+
+
+def new_parser(role: type[h11.CLIENT] | type[h11.SERVER]) -> h11.Connection:
+    return h11.Connection(role, max_incomplete_event_size=limits.HEAD_BYTES)
+
+
+def read_head(http: h11.Connection, wire: Wire, deadline: float) -> object:
+    """The next event. Raises `h11.RemoteProtocolError` and `TimeoutError`."""
+    room = limits.HEAD_BYTES
+    while (event := http.next_event()) is h11.NEED_DATA:
+        if not room:
+            raise h11.RemoteProtocolError("the head is too long", error_status_hint=431)
+        data = wire.receive(deadline)
+        wire.unread(data[room:])
+        http.receive_data(data[:room])
+        room = max(0, room - len(data))
+    return event
+
+
+def value_of(headers: Headers, name: bytes) -> bytes:
+    return b", ".join(value for key, value in headers if key.lower() == name)
+
+
+def tokens_of(headers: Headers, name: bytes) -> list[bytes]:
+    return [token for part in value_of(headers, name).lower().split(b",") if (token := part.strip())]
+
+
+def without(headers: Headers, *names: bytes) -> Headers:
+    return [(key, value) for key, value in headers if key.lower() not in names]
+
+
+def end_to_end(headers: Headers) -> Headers:
+    # A sender may not name these away: where a message ends, and whom it is for, must be the same on both sides.
+    named = set(tokens_of(headers, b"connection")) - {*FRAMING, b"host", b"content-encoding"}
+    if value_of(headers, b"transfer-encoding"):
+        named.add(b"content-length")
+    return without(headers, *_NEVER_PASSED, *named)
+
+
+def check_host(request: Request) -> None:
+    """A server that has many sites goes by this header, not by the name that the rules saw."""
+    url = request.url
+    if not (host := value_of(request.headers, b"host")):
+        return
+    try:
+        named = [parse_target(host.decode(), port) for port in (DEFAULT_PORTS[url.scheme], url.target.port)]
+    except ValueError:
+        named = []
+    if url.target not in named:
+        raise RefusalError(f"its Host header does not name {url.target}, where it was going")
+
+
+def answer_for(refusal: RefusalError, *, with_body: bool = True) -> bytes:
+    body = (
+        f"workstead: The request was {'refused' if refusal.kind == 'denied' else 'not completed'}: {refusal.reason}.\n"
+    )
+    head = (
+        f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}\r\n{REFUSAL_HEADER}: {refusal.kind}\r\n"
+        f"Content-Type: text/plain; charset=utf-8\r\nContent-Length: {len(body.encode(errors='replace'))}\r\n"
+        "Connection: close\r\n\r\n"
+    )
+    return (head + body * with_body).encode(errors="replace")

@@ -1,0 +1,113 @@
+"""CONNECT: open the tunnel, see what is spoken in it, and pass that through or read it."""
+
+import select
+import ssl
+import time
+
+from workstead._egress import limits
+from workstead._egress.hello import HelloReader, protocol_of
+from workstead._egress.hosts import DEFAULT_PORTS, Target, parse_host
+from workstead._egress.refusal import RefusalError
+from workstead._egress.trust import authority_file
+from workstead._egress.visit import Visit
+from workstead._egress.wire import Wire, join, wait_for
+
+ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+_ACCESS_DENIED = bytes([21, 3, 3, 0, 2, 2, 49])  # a fatal TLS alert
+
+
+def prepare(visit: Visit, target: Target) -> None:
+    """Before answering. Where each request is to be read first, nothing leaves yet, not even a look-up."""
+    settings = visit.proxy.settings.fresh()
+    settings.rules.check(target)
+    if visit.network.gate.present or settings.grants.watches(target):
+        visit.hang_up()
+    else:
+        visit.connect(target, settings)
+        visit.begin(unscrubbed=True)
+
+
+def enter(visit: Visit, target: Target) -> str | None:
+    """The scheme of the requests that can now be read from the client, or None once the tunnel has ended."""
+    deadline = time.monotonic() + limits.HEAD_SECONDS
+    match _listen(visit, deadline):
+        case None:
+            return None
+        case "http":
+            return "http"
+        case "tls":
+            _check_hello(visit.client, target, deadline)
+            if visit.line is None:
+                _stand_in(visit, target, deadline)
+                return "https"
+        case _:
+            _check_other_protocol(visit, target)
+    assert visit.line is not None
+    join(visit.client, visit.line.wire)
+    return None
+
+
+def _listen(visit: Visit, deadline: float) -> str | None:
+    client, server, start = visit.client, visit.line and visit.line.wire, b""
+    while (protocol := protocol_of(start)) is None:
+        visit.check()
+        if time.monotonic() > deadline:
+            raise RefusalError("the tunnel was opened, and no whole request came through it", status=408)
+        if (data := client.read()) == b"":
+            return None
+        if data:
+            start += data
+        elif server is not None and (greeting := server.read()) is not None:  # as SSH and SMTP servers do
+            if not greeting:
+                return None
+            server.unread(greeting)
+            protocol = "other"
+            break
+        else:
+            wait_for(dict.fromkeys(filter(None, [client, server]), select.POLLIN))
+    client.unread(start)
+    return protocol
+
+
+def _check_hello(client: Wire, target: Target, deadline: float) -> None:
+    reader = HelloReader()
+    try:
+        while not reader.feed(data := client.receive(deadline)):
+            if not data:
+                raise ValueError("it ends early")
+        name = reader.server_name
+        # No name is sent for an address. Without one, a shared server would choose the site by what is encrypted.
+        if (parse_host(name.decode("ascii")) == target.host) if name is not None else not isinstance(target.host, str):
+            client.unread(bytes(reader.received))
+            return
+        problem = f"its TLS server name (SNI) is not {target.host}"
+    except (ValueError, TimeoutError):
+        problem = "its TLS ClientHello could not be read"
+    client.write(_ACCESS_DENIED)
+    raise RefusalError(problem)
+
+
+def _stand_in(visit: Visit, target: Target, deadline: float) -> None:
+    from workstead._egress.authority import context_for
+
+    try:
+        context = context_for(authority_file(visit.network.home), target.host)
+    except (OSError, ValueError):
+        remedy = "Check that the disk has room. If ca/authority.pem in the home is damaged, delete it."
+        raise RefusalError("the proxy could not make a certificate", remedy, "tls") from None
+    try:
+        visit.client.start_tls(context, None, deadline)
+    except (ssl.SSLError, ConnectionError):
+        remedy = "With a secret or a gate, programs must trust the certificates in $SSL_CERT_FILE."
+        raise RefusalError("the program did not accept the proxy's certificate", remedy, "tls") from None
+
+
+def _check_other_protocol(visit: Visit, target: Target) -> None:
+    what = "the tunnel carries neither TLS nor HTTP"
+    if visit.line is None:
+        raise RefusalError(f"{what}, and a gate or a secret needs its requests to be read")
+    if target.port in DEFAULT_PORTS.values():
+        raise RefusalError(f"{what}, and port {target.port} is for those alone")
+    if not visit.proxy.settings.recent().rules.names_port(target):
+        remedy = f"To allow it, add {str(target)!r} to ws.egress.set(allow=[...])."
+        raise RefusalError(f"{what}, which takes a rule that names the port", remedy)

@@ -1,0 +1,62 @@
+"""The network of processes that outlive their run. The supervisor goes on sending their connections over its link."""
+
+import array
+import socket
+import threading
+from contextlib import suppress
+
+from workstead._egress.network import Passage
+
+CONNECTION = b"connection"
+_MOST_KEPT = 256  # each costs the host a thread and a descriptor
+
+
+def receive(link: socket.socket) -> tuple[bytes, list[socket.socket]]:
+    """The supervisor's next message, and the connection that came with it, if any."""
+    try:
+        # Not `recv_fds`, which does not pass on its flags.
+        message, ancillary, _, _ = link.recvmsg(64, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+    except ConnectionError:
+        return b"", []
+    return message, [socket.socket(fileno=fd) for _, _, data in ancillary for fd in array.array("i", data)]
+
+
+class Outlets:
+    """A thread for each run that has processes left, until the supervisor sees the last of them end."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._links: dict[socket.socket, None] = {}  # oldest first
+
+    def keep(self, link: socket.socket, passage: Passage) -> None:
+        with self._lock:
+            try:
+                threading.Thread(
+                    target=self._attend, args=(link, passage), name="workstead-outlet", daemon=True
+                ).start()
+            except RuntimeError:  # out of threads
+                link.close()
+                return
+            self._links[link] = None
+            if len(self._links) > _MOST_KEPT:
+                self._drop(next(iter(self._links)))
+
+    def close(self) -> None:
+        with self._lock:
+            for link in list(self._links):
+                self._drop(link)
+
+    def _drop(self, link: socket.socket) -> None:
+        del self._links[link]
+        with suppress(OSError):
+            link.shutdown(socket.SHUT_RDWR)
+
+    def _attend(self, link: socket.socket, passage: Passage) -> None:
+        try:
+            while (received := receive(link))[0]:
+                for connection in received[1]:
+                    passage.serve(connection)
+        finally:
+            with self._lock:
+                self._links.pop(link, None)
+                link.close()
