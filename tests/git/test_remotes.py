@@ -122,9 +122,19 @@ def test_a_url_that_the_agent_wrote_is_not_reached(ws, remote):
 
 
 @pytest.mark.parametrize("backend", ["shell", "auto"])
-def test_the_agents_git_has_no_network(ws, remote, backend):
+def test_the_agents_git_has_no_network_by_default(ws, remote, backend):
     result = ws.run(f"git clone {remote.url}", backend=backend)
     assert (result.exit_code, remote.requests, ws.fs.listdir()) == (128, [], [])
+
+
+def test_the_applications_connections_are_on_record(ws, remote):
+    remote.password = "the-real-token"
+    ws.git.clone(remote.url.replace("://", "://me:the-real-token@"))
+    assert ws.git.cli(["fetch"], cwd="shop").exit_code == 128
+    ws.run(f"git -C shop remote set-url origin {remote.url}/planted")
+    assert ws.git.cli(["fetch"], cwd="shop").exit_code == 128
+    found = {(record.target, record.outcome) for record in ws.audit.records() if record.op == "request"}
+    assert found == {(remote.url, "ok"), (remote.url, "error"), (f"{remote.url}/planted", "denied")}
 
 
 def test_failures_name_their_cause_and_leave_nothing(ws, remote):

@@ -215,7 +215,7 @@ class Git:
             raise InvalidArgumentError("argv is a list of strings, such as ['status', '--short'].")
         with _explained():
             arguments = Arguments(argv)
-            network = NamedByApplication(self._ledger.store, arguments, auth)
+            network = NamedByApplication(self._ledger.store, self._ledger.recorder, arguments, auth)
             with self._step(arguments) as view:
                 call = Call(view, view.locate(cwd).path, env, network=network)
                 exit_code = cli.run(call, arguments)

@@ -12,29 +12,43 @@ from dulwich.object_format import SHA1
 from dulwich.object_store import BaseObjectStore, ObjectStoreGraphWalker
 from dulwich.pack import PackData
 
+from workstead._audit.recorder import Outcome
 from workstead._errors import Error, GitError
 from workstead._fs.paths import to_text
 from workstead._git.call import Call
+from workstead._git.forms import UnsupportedError
 from workstead._git.repository import Repository
 from workstead._git.storage import refs
 from workstead._git.storage.objects import COMMIT, NULL, READ_ONLY_FILE, Objects
 from workstead._store import CHUNK_SIZE
 
-_SILENT_SECONDS = 120
+SILENT_SECONDS = 120
+
+Credentials = tuple[str, str] | None
 
 
 class Network(Protocol):
     """Who may be reached, and as whom."""
 
-    def admit(self, url: str, remote: str | None) -> tuple[str, str] | None:
-        """Raise `GitError`, or give the user name and password to use there, if any.
+    credentials_hint: str  # what to do when a remote wants them
+
+    def admit(self, url: str, remote: str | None) -> str:
+        """Raise `GitError`, or give the URL as `.git/config` may hold it.
 
         `remote` says which remote of which repository has this URL, if one does.
         """
 
+    def client(self, call: Call, url: str, credentials: Credentials) -> Any:
+        """One of dulwich's, for a URL that has been admitted. It is closed after each exchange."""
 
-def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
-    """They are kept out of `.git/config`, where the agent could read them."""
+    def vet(self, call: Call, pack: str) -> None:
+        """Raise `GitError` if the pack in this file is not to be indexed."""
+
+    def record(self, url: str, outcome: Outcome) -> None:
+        """An exchange with a remote has ended."""
+
+
+def split_credentials(url: str) -> tuple[str, Credentials]:
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -52,24 +66,19 @@ def remote_key(repo: Repository, name: str) -> str:
 def connect(call: Call, given: str, remote: str | None = None) -> "Connection":
     url, credentials = split_credentials(given)
     if call.network is None:
-        raise GitError("the network is closed to this workspace. The application can reach a remote through ws.git")
+        raise UnsupportedError("it needs the network")
     if not re.match(r"https?://[^/]", url):
         raise GitError(f"'{url}' is not an http or https URL, and no other kind is supported")
-    return Connection(url, call.network.admit(url, remote) or credentials)
+    call.network.admit(given, remote)
+    return Connection(call.network, url, call.network.client(call, url, credentials))
 
 
 class Connection:
-    def __init__(self, url: str, credentials: tuple[str, str] | None) -> None:
-        from dulwich.client import Urllib3HttpGitClient
-
+    def __init__(self, network: Network, url: str, client: Any) -> None:
         self.url = url
-        parts = urlsplit(url)
-        self._path = parts.path
-        user, password = credentials or (None, None)
-        base = f"{parts.scheme}://{parts.netloc}"
-        self._client: Any = Urllib3HttpGitClient(
-            base, username=user, password=password, timeout=_SILENT_SECONDS, thin_packs=False, quiet=True
-        )
+        self._network = network
+        self._path = urlsplit(url).path
+        self._client = client
 
     def list(self) -> tuple[dict[bytes, bytes], bytes | None]:
         """Its branches and tags, and the branch that its HEAD is on."""
@@ -94,9 +103,10 @@ class Connection:
             pack, index = os.path.join(folder, "pack"), os.path.join(folder, "idx")
             with open(pack, "wb") as file:
                 result = self._client.fetch_pack(self._path, lambda *_, **__: wanted, walker, file.write, depth=depth)
+            self._network.vet(repo.call, pack)
             with closing(PackData(pack, SHA1)) as data:
                 data.check()
-                data.create_index(index)
+                data.create_index(index, progress=lambda *_: repo.call.check_alive())
                 stem = b"objects/pack/pack-" + data.get_stored_checksum().hex().encode()
             for path, ending in ((pack, b".pack"), (index, b".idx")):
                 with open(path, "rb") as source:
@@ -110,7 +120,7 @@ class Connection:
         self, repo: Repository, updates: Mapping[bytes, bytes | None], check: Callable[[dict[bytes, bytes]], None]
     ) -> None:
         """`check` sees the remote's refs just before, and may raise."""
-        store: Any = _Store(repo.objects)
+        store: Any = _Store(repo.objects, repo.call.check_alive)
 
         def new_refs(theirs: dict[bytes, bytes]) -> dict[bytes, bytes]:
             check(theirs)
@@ -131,29 +141,40 @@ class Connection:
         from dulwich.client import HTTPUnauthorized
         from dulwich.errors import NotGitRepository
 
+        from workstead._egress.client import RequestError
+
+        outcome: Outcome = "error"
         try:
             yield
+            outcome = "ok"
         except HTTPUnauthorized:
-            raise GitError(f"{self.url} wants credentials. Give auth=(user, token)") from None
+            raise GitError(f"{self.url} wants credentials. {self._network.credentials_hint}") from None
+        except RequestError as error:
+            raise GitError(f"unable to access '{self.url}': {error}") from None
         except NotGitRepository:
             raise GitError(f"there is no repository at {self.url}") from None
         except Exception as error:
             if isinstance(error, Error) or (isinstance(error, OSError) and error.filename is not None):
                 raise
             raise GitError(f"the transfer with {self.url} failed: {error or type(error).__name__}") from error
+        finally:
+            self._client.close()
+            self._network.record(self.url, outcome)
 
 
 class _Store(BaseObjectStore):
     """As much of dulwich's interface as making a pack needs."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, check_alive: Callable[[], None]) -> None:
         super().__init__(object_format=SHA1)
         self._objects = objects
+        self._check_alive = check_alive
 
     def __contains__(self, sha1: bytes) -> bool:
         return _hex(sha1) in self._objects
 
     def get_raw(self, name: bytes) -> tuple[int, bytes]:
+        self._check_alive()
         if name not in self:
             raise KeyError(name)
         return self._objects.raw(_hex(name))

@@ -31,10 +31,8 @@ def clone(call: Call, arguments: Arguments) -> None:
         raise GitError(f"remote branch {to_text(wanted)} not found")
     is_branch = not chosen or chosen.startswith(HEADS)
     repo = setup.new_repository(call, path, to_text(refs.short(chosen)) if chosen and is_branch else None)
-    setup.add_remote(
-        repo, "origin", connection.url, to_text(refs.short(chosen)) if depth and chosen and is_branch else "*"
-    )
-    connect(call, connection.url, remote_key(repo, "origin"))  # so that the name is trusted from now on
+    url = setup.stored_url(repo, "origin", arguments.names[0])
+    setup.add_remote(repo, "origin", url, to_text(refs.short(chosen)) if depth and chosen and is_branch else "*")
     _download(repo, connection, "origin", {n: sha for n, sha in theirs.items() if not depth or n == chosen}, depth)
     if not chosen or chosen not in theirs:
         call.remark(b"warning: You appear to have cloned an empty repository.")
@@ -123,15 +121,17 @@ def _note_pushed(call: Call, remote: str | None, updates: dict[bytes, _Update], 
         call.remark(b"%s %s" % (b"Pushed" if new else b"Deleted", name))
         if remote and name.startswith(HEADS):
             tracking = REMOTES + to_bytes(remote) + b"/" + refs.short(name)
-            if new is None:
-                repo.refs.delete(tracking)
-                continue
             try:
+                if new is None:
+                    repo.refs.delete(tracking)
+                    continue
+                if track and source and source.startswith(HEADS):
+                    branch.track(repo, refs.short(source), remote, to_text(refs.short(name)))
                 repo.refs.set(tracking, new, b"update by push")
             except GitError as error:  # the remote has it all the same
                 call.notices.append(f"The push succeeded, but {error}. Fetch with prune.")
-            if track and source and source.startswith(HEADS):
-                branch.track(repo, refs.short(source), remote, to_text(refs.short(name)))
+            except OSError as error:
+                call.notices.append(f"The push succeeded, but could not be noted in the repository: {error}")
 
 
 def _push_target(repo: Repository, spec: str, *, delete: bool) -> tuple[bytes, _Update]:

@@ -89,11 +89,11 @@ def remote(call: Call, arguments: Arguments) -> None:
                 lines = [f"{name}\t{url} ({use})" for use in ("fetch", "push")] if "--verbose" in arguments else [name]
                 call.print(*map(_encoded, lines))
         case ["add", name, url] if name not in urls:
-            add_remote(repo, name, _stored_url(repo, name, url))
+            add_remote(repo, name, stored_url(repo, name, url))
         case ["get-url", name] if name in urls:
             call.print(_encoded(urls[name]))
         case ["set-url", name, url] if name in urls:
-            repo.configure(f"remote.{name}.url", _stored_url(repo, name, url))
+            repo.configure(f"remote.{name}.url", stored_url(repo, name, url))
         case ["remove" | "rm", name] if name in urls:
             _remove_remote(repo, name)
         case ["add" | "get-url" | "set-url" | "remove" | "rm", name, *_]:
@@ -102,14 +102,13 @@ def remote(call: Call, arguments: Arguments) -> None:
             raise UnsupportedError("this form of git remote is not supported")
 
 
-def _stored_url(repo: Repository, name: str, url: str) -> str:
+def stored_url(repo: Repository, name: str, url: str) -> str:
     """The application's URL is noted as trusted, and its credentials are kept from the agent."""
     if repo.call.network is None:
         return url
-    from workstead._git.transport import remote_key, split_credentials
+    from workstead._git.transport import remote_key
 
-    repo.call.network.admit(url := split_credentials(url)[0], remote_key(repo, name))
-    return url
+    return repo.call.network.admit(url, remote_key(repo, name))
 
 
 def remotes(repo: Repository) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Pack:
             offset = found
         kind, data = self._resolved[offset]
         for offset, delta in reversed(chain):
-            require_bounded(_varint(delta, _varint(delta, 0)[1])[0])
+            require_bounded(varint(delta, varint(delta, 0)[1])[0])
             data = b"".join(apply_delta(data, delta))
             self._remember(offset, kind, data)
         return kind, data
@@ -63,7 +63,7 @@ class Pack:
     def _entry(self, offset: int) -> tuple[int, int | bytes | None, bytes]:
         self._file.seek(offset)
         header = self._file.read(16)
-        require_bounded(_varint(header, 1)[0] << 4 if header[0] & 0x80 else 0)
+        require_bounded(varint(header, 1)[0] << 4 if header[0] & 0x80 else 0)
         self._file.seek(offset)
         unpacked, _ = unpack_object(self._file.read, hashlib.sha1, zlib_bufsize=4096)
         return unpacked.pack_type_num, unpacked.delta_base, b"".join(unpacked.decomp_chunks)
@@ -75,7 +75,7 @@ class Pack:
         self._resolved_bytes += len(data)
 
 
-def _varint(data: bytes, start: int) -> tuple[int, int]:
+def varint(data: bytes, start: int) -> tuple[int, int]:
     """A size, and where it ends."""
     value = 0
     for count, byte in enumerate(data[start : start + 10]):

@@ -37,7 +37,8 @@ class Shell:
     def description(self) -> str:
         custom = f" It also has these commands: {', '.join(self.commands)}." if self.commands else ""
         return (
-            "An emulated bash with the common text tools (cat, grep, sed, find, awk, jq) and everyday git. "
+            "An emulated bash with the common text tools (cat, grep, sed, find, awk, jq), everyday git, and curl. "
+            "curl and git reach only the HTTP and HTTPS hosts that the workspace allows. "
             "It starts at once, but has no Python, compilers or installed programs, "
             f"and rare options may differ from GNU's.{custom}"
         )

@@ -3,6 +3,7 @@
 import itertools
 import queue
 import re
+import socket
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +15,7 @@ from workstead._runtime.result import Stream
 from workstead.backends._shell.commands import Command, Invocation, LentStep, invoke
 from workstead.backends._shell.conversation import Conversation
 from workstead.backends._shell.programs import PROGRAMS, run_program
-from workstead.backends._shell.programs.call import ProgramCall, StoppedError, UncoveredError
+from workstead.backends._shell.programs.call import ProgramCall, StoppedError, UncoveredError, WayOut
 
 _NOT_FOUND = re.compile(rb"(?m)^\S+: line \d+: ([\w.+-]{1,40}): command not found")
 
@@ -98,7 +99,12 @@ class LiveRun:
         job, conversation = self._job, self._conversation
         view = job._view.starting_at(cwd)
         call = ProgramCall(name, args, view, cwd, env, False, bytes, job.notice, conversation.check_alive)
-        return self._advance(_Program(call), None)
+        way_out = WayOut(self._connect, job._largest_file and job._largest_file - 1)
+        return self._advance(_Program(call._replace(way_out=way_out)), None)
+
+    def _connect(self, seconds: float | None) -> socket.socket:
+        self._job._escape("it uses the network")
+        return self._job._passage.connect(seconds)
 
     def _advance(self, program: "_Program", data: bytes | None) -> tuple[Any, ...]:
         outcome = program.advance(data)

@@ -24,11 +24,13 @@ PROGRAMS = {
     "cat": Entry(f"{_HERE}.streams:cat"),
     "chmod": Entry(f"{_HERE}.names:chmod"),
     "cp": Entry(f"{_HERE}.names:cp"),
+    "curl": Entry(f"{_HERE}.curl:run", live=True),
     "diff": Entry(f"{_HERE}.diff:run", live=True),
     "dirname": Entry(f"{_HERE}.small:dirname"),
     "echo": Entry(f"{_HERE}.small:echo"),
     "false": Entry(f"{_HERE}.small:false"),
     "git": Entry(f"{_HERE}.git:run", live=True),
+    "http": Entry(f"{_HERE}.offline:decline", live=True),
     "ls": Entry(f"{_HERE}.ls:run", live=True),
     "mv": Entry(f"{_HERE}.names:mv"),
     "printf": Entry(f"{_HERE}.small:printf"),
@@ -41,7 +43,10 @@ PROGRAMS = {
     "tr": Entry(f"{_HERE}.streams:tr"),
     "true": Entry(f"{_HERE}.small:true"),
     "wc": Entry(f"{_HERE}.streams:wc"),
+    "wget": Entry(f"{_HERE}.offline:decline", live=True),
 }
+# By its path, a command would otherwise be the engine's own.
+PROGRAMS |= {f"{folder}/{name}": PROGRAMS[name] for folder in ("/bin", "/usr/bin") for name in ("curl", "http", "wget")}
 
 
 def run_program(call: ProgramCall) -> Answer:

@@ -1,6 +1,7 @@
 """What a program of our own is called with, and how it declines."""
 
 import getopt
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,12 @@ class StoppedError(BaseException):
     """The run was killed or timed out. Not an `Exception`, so that no library's handler swallows it."""
 
 
+class WayOut(NamedTuple):
+    # A connection to the proxy, after which the run is never repeated. It takes the seconds allowed to reach a server.
+    connect: Callable[[float | None], socket.socket]
+    largest_file: int | None  # the most that one download may take
+
+
 class ProgramCall(NamedTuple):
     name: str
     args: list[str]
@@ -41,6 +48,7 @@ class ProgramCall(NamedTuple):
     notice: Callable[[str], None]
     check_alive: Callable[[], None]  # raises `StoppedError`
     output: bytes | None = None  # in an exact call, the file that its output will go to, already opened
+    way_out: WayOut | None = None  # an exact call has none
 
     def options(self, short: str, long: Sequence[str] = ()) -> tuple[dict[str, str], list[str]]:
         """As `getopt` reads them. Any other option is uncovered."""
