@@ -26,6 +26,7 @@ from workstead._fs.changes import Change
 from workstead._fs.files import Files, Stat
 from workstead._fs.mounts import Mount
 from workstead._home.home import Home
+from workstead._policy.gate import Event, FileEvent, NetworkEvent, RunEvent
 from workstead._runtime.input import PIPE
 from workstead._runtime.result import OutputEvent, Result, Route
 from workstead._runtime.run import Run
@@ -33,23 +34,35 @@ from workstead._runtime.runtime import Runtime
 from workstead._workspace.workspace import Workspace, open
 
 if TYPE_CHECKING:
-    from workstead import aio
+    from workstead import aio, sinks
+    from workstead._audit.api import Audit
+    from workstead._audit.metering import Health, Latency, Usage
+    from workstead._audit.record import AuditRecord
+    from workstead._audit.verify import Verification
+    from workstead._egress.api import Egress, EgressRules, Secret, Secrets
     from workstead._fs.search import Match
     from workstead._git.api import Commit, FileStatus, Git, GitResult
     from workstead._history import History, Snapshot, Step
     from workstead._home.gc import GcReport
     from workstead._tools import Image, ToolResult, Tools
+    from workstead._workspace.policy import Policy, PolicyRules
 
 __version__ = "0.1.0"
 
 __all__ = [
     "PIPE",
+    "Audit",
+    "AuditRecord",
     "BusyError",
     "Change",
     "ClosedError",
     "Commit",
     "ConflictError",
+    "Egress",
+    "EgressRules",
     "Error",
+    "Event",
+    "FileEvent",
     "FileStatus",
     "Files",
     "FormatError",
@@ -57,33 +70,50 @@ __all__ = [
     "Git",
     "GitError",
     "GitResult",
+    "Health",
     "History",
     "Home",
     "Image",
     "InvalidArgumentError",
+    "Latency",
     "Match",
     "Mount",
+    "NetworkEvent",
     "NotFoundError",
     "OutputEvent",
+    "Policy",
+    "PolicyRules",
     "Result",
     "Route",
     "Run",
+    "RunEvent",
     "Runtime",
+    "Secret",
+    "Secrets",
     "Snapshot",
     "Stat",
     "Step",
     "ToolResult",
     "Tools",
     "UnavailableError",
+    "Usage",
+    "Verification",
     "Workspace",
     "aio",
     "backends",
     "open",
+    "sinks",
 ]
 
 # Imported on first use, to keep the command line quick to start.
 _LAZY = {
     **dict.fromkeys(("Commit", "FileStatus", "Git", "GitResult"), "_git.api"),
+    **dict.fromkeys(("Egress", "EgressRules", "Secret", "Secrets"), "_egress.api"),
+    **dict.fromkeys(("Health", "Latency", "Usage"), "_audit.metering"),
+    **dict.fromkeys(("Policy", "PolicyRules"), "_workspace.policy"),
+    "Audit": "_audit.api",
+    "AuditRecord": "_audit.record",
+    "Verification": "_audit.verify",
     "GcReport": "_home.gc",
     "History": "_history",
     "Snapshot": "_history",
@@ -97,8 +127,8 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "aio":
-            return importlib.import_module("workstead.aio")
+        if name in ("aio", "sinks"):
+            return importlib.import_module(f"workstead.{name}")
         if name in _LAZY:
             return getattr(importlib.import_module(f"workstead.{_LAZY[name]}"), name)
         raise AttributeError(f"module 'workstead' has no attribute {name!r}")

@@ -1,11 +1,12 @@
 """`ws.fs`."""
 
 import errno
+import functools
 import os
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar
 
 from workstead._errors import InvalidArgumentError
 from workstead._fs import operations
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 HostPath = str | os.PathLike[str]
 Progress = Callable[[int, int], None]  # entries and bytes so far
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,25 @@ def stat_of(node: Node) -> Stat:
     return Stat(kind, node.size, stat.S_IMODE(node.mode), node.mtime_ns, node.links)
 
 
+def _accounted(op: str) -> Callable[[_Method], _Method]:
+    """Tell the door how each call ends, for the audit and the health figures."""
+
+    def decorate(method: Any) -> Any:
+        @functools.wraps(method)
+        def call(self: "Files", /, *args: Any, **kwargs: Any) -> Any:
+            try:
+                answer = method(self, *args, **kwargs)
+            except OSError as error:
+                self._door.account(op, error)
+                raise
+            self._door.account(op, None)
+            return answer
+
+        return call
+
+    return decorate
+
+
 class Files:
     """A workspace's files. Paths are relative to `/workspace`, or absolute.
 
@@ -69,6 +90,7 @@ class Files:
     def __init__(self, door: Door) -> None:
         self._door = door
 
+    @_accounted("read")
     def read_bytes(self, path: AnyPath) -> bytes:
         view = self._door.reading()
         return b"".join(view.read(view.locate(path)))
@@ -77,6 +99,7 @@ class Files:
         """The file's text, with its line ends as they are."""
         return self.read_bytes(path).decode(encoding, errors)
 
+    @_accounted("write")
     def write_bytes(self, path: AnyPath, data: "ReadableBuffer") -> None:
         """Create or replace a file, and make its parents."""
         content = data if isinstance(data, bytes) else memoryview(data).tobytes()
@@ -87,6 +110,7 @@ class Files:
         """Create or replace a file, and make its parents. Line ends are written as they are."""
         self.write_bytes(path, str.encode(text, encoding, errors))
 
+    @_accounted("open")
     def open(
         self,
         path: AnyPath,
@@ -105,6 +129,7 @@ class Files:
 
         return open_stream(self._door, path, mode, encoding, errors, newline)
 
+    @_accounted("read")
     def stat(self, path: AnyPath, *, follow_symlinks: bool = True) -> Stat:
         return stat_of(self._door.reading().locate(path, follow=follow_symlinks).node)
 
@@ -116,6 +141,7 @@ class Files:
                 return False
             raise
 
+    @_accounted("read")
     def listdir(self, path: AnyPath = ".") -> list[str]:
         """The names in a directory, sorted."""
         view = self._door.reading()
@@ -135,12 +161,14 @@ class Files:
             yield to_text(here.given), directories, sorted(children.keys() - directories)
             waiting += [children[name] for name in reversed(directories)]
 
+    @_accounted("read")
     def glob(self, pattern: str, path: AnyPath = ".") -> list[str]:
         """The sorted paths beneath `path` that match a pattern such as `src/**/*.py`."""
         from workstead._fs import search
 
         return sorted(found for found, _ in search.glob(self._door.reading(), pattern, path))
 
+    @_accounted("read")
     def grep(
         self,
         pattern: str,
@@ -162,15 +190,18 @@ class Files:
         matches = search.grep(view, pattern, path, include=include, ignore_case=ignore_case, literal=literal)
         return list(islice(matches, limit))
 
+    @_accounted("write")
     def mkdir(self, path: AnyPath, mode: int = 0o755, *, parents: bool = False, exist_ok: bool = False) -> None:
         with self._door.writing("mkdir", path) as view:
             operations.mkdir(view, path, _permissions(mode), parents=parents, exist_ok=exist_ok)
 
+    @_accounted("delete")
     def remove(self, path: AnyPath, recursive: bool = False) -> None:
         """Remove a file, a link or an empty directory; with `recursive`, a directory and all it holds."""
         with self._door.writing("remove", path) as view:
             operations.remove(view, path, recursive=recursive)
 
+    @_accounted("write")
     def rename(self, source: AnyPath, destination: AnyPath) -> None:
         """Move a file or directory, replacing what `os.rename` would."""
         copied: list[Spot] = []
@@ -179,28 +210,34 @@ class Files:
         for spot in copied:
             view.unlink(spot)
 
+    @_accounted("write")
     def copy(self, source: AnyPath, destination: AnyPath) -> None:
         """Copy a file over `destination`, or a whole directory to a new one. The copies share their storage."""
         with self._door.writing("copy", destination) as view:
             operations.copy(view, source, destination)
 
+    @_accounted("write")
     def symlink(self, target: AnyPath, path: AnyPath) -> None:
         with self._door.writing("symlink", path) as view:
             operations.symlink(view, target, path)
 
+    @_accounted("write")
     def link(self, existing: AnyPath, path: AnyPath) -> None:
         """Make a hard link."""
         with self._door.writing("link", path) as view:
             operations.link(view, existing, path)
 
+    @_accounted("read")
     def readlink(self, path: AnyPath) -> str:
         view = self._door.reading()
         return to_text(view.readlink(view.locate(path, follow=False)))
 
+    @_accounted("write")
     def chmod(self, path: AnyPath, mode: int) -> None:
         with self._door.writing("chmod", path) as view:
             view.set_mode(view.locate(path), _permissions(mode))
 
+    @_accounted("write")
     def utime(self, path: AnyPath, mtime: float) -> None:
         """Set the time of last change, in seconds since 1970."""
         with self._door.writing("utime", path) as view:

@@ -1,20 +1,28 @@
 """The one path by which changes become a step."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import Enum
 from pathlib import Path
 from typing import Protocol
 
-from workstead._audit.recorder import Recorder
+from workstead._audit.recorder import Entry, Outcome, Recorder
 from workstead._errors import ClosedError, ConflictError, Error
+from workstead._fs.authority import Authority, Warden, entries_of
 from workstead._fs.mounts import Mounts
 from workstead._fs.paths import AnyPath, to_bytes
+from workstead._fs.policed import PolicedView
 from workstead._fs.scratch import Scratch
-from workstead._fs.view import View
-from workstead._policy.gate import Gate
-from workstead._store import Chunks, Stage, StaleError, StepRecord, Store
+from workstead._fs.secret_files import SecretFiles
+from workstead._policy.gate import Gate, inside_gate
+from workstead._policy.refusals import RefusedError
+from workstead._policy.review import require_room
+from workstead._store import Chunks, Delta, Stage, StaleError, StepRecord, Store
+
+_UNRESOLVED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
+_OUTCOMES: dict[str, Outcome] = {"completed": "ok", "refused": "denied"}
+_CHANGED_MEANWHILE = "Another step changed the same files meanwhile, so nothing was saved. Try again."
 
 
 class Errand(Enum):
@@ -23,61 +31,72 @@ class Errand(Enum):
     SAVE_BACKGROUND = b"s"
     CHECKPOINT = b"k"  # runs in progress too
     CATCH_UP = b"u"
+    END_PROCESSES = b"e"  # the path rules have changed
 
 
 class Door(Protocol):
     """Where `Files` gets its views: from the workspace, one step a call, or from a run, all in the run's step."""
 
-    def reading(self) -> View: ...
+    def reading(self) -> PolicedView: ...
 
-    def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> AbstractContextManager[View]:
+    def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> AbstractContextManager[PolicedView]:
         """For quick work. Other writers wait, so what the block reads is still true when it commits."""
 
-    def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[View]:
+    def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[PolicedView]:
         """For slow work. Other writers go on meanwhile, and this step wins where they meet."""
 
     def abandon(self, chunks: Chunks) -> None:
         """These will never be part of a step."""
+
+    def account(self, op: str, error: OSError | None) -> None:
+        """A call that named a path has ended."""
 
 
 class Ledger:
     """A workspace's `Door`. A block that raises changes nothing in the durable trees."""
 
     def __init__(self, store: Store, folder: Path, actor: str | None, recorder: Recorder, gate: Gate) -> None:
-        self.recorder = recorder
-        self.gate = gate
         self.store = store
+        self.recorder = recorder
+        self.authority = Authority(store, recorder, gate)
         self.folder = folder
         self.scratch = Scratch(folder)
         self.mounts = Mounts({}, folder)
         self.actor = actor
         self.mount_settings: object = None  # as they were stored when `mounts` was made
+        self.facade: object = None  # only held, so that it lasts as long as any of its parts is in use
         self.run_errand: Callable[[Errand], None] = lambda errand: None  # the mirror sets this
 
     def before_access(self, errand: Errand = Errand.SAVE_BACKGROUND) -> None:
         """What live processes have written comes before whatever is done next."""
-        if self.store.setting("mounts") != self.mount_settings:
+        self.authority.refresh()
+        if self.authority.mounts != self.mount_settings:
             raise ClosedError(f"The mounts of {self.store.database.name} were changed elsewhere. Open it again.")
-        self.run_errand(errand)
+        if not inside_gate():  # which the mirror may be waiting for
+            self.run_errand(errand)
 
     def after_change(self) -> None:
-        self.run_errand(Errand.CATCH_UP)
+        if not inside_gate():
+            self.run_errand(Errand.CATCH_UP)
 
-    def reading(self) -> View:
+    def reading(self) -> PolicedView:
         self.before_access()
-        return View(self.store.stage(), self.scratch, self.mounts)
+        return PolicedView(self.store.stage(), self.scratch, self.mounts, Warden(self.authority))
 
-    def for_run(self, *, read_only: bool) -> View:
-        return View(self.store.stage(), self.scratch, self.mounts, as_agent=True, read_only=read_only)
+    def for_run(self, warden: Warden, secret_files: SecretFiles | None, *, read_only: bool) -> PolicedView:
+        stage = self.store.stage()
+        return PolicedView(
+            stage, self.scratch, self.mounts, warden, as_agent=True, read_only=read_only, secret_files=secret_files
+        )
 
     @contextmanager
-    def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> Iterator[View]:
+    def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> Iterator[PolicedView]:
         chunks = chunks or self.store.chunks()
-        with self.abandoning(chunks), self.exclusive(), self._step(op, target, chunks) as view:
+        with self.abandoning(chunks), self.undisturbed(), self._step(op, target, chunks, wins=False) as view:
             yield view
 
     @contextmanager
-    def writing_at_length(self, op: str, target: AnyPath, *, strict: bool = False) -> Iterator[View]:
+    def writing_at_length(self, op: str, target: AnyPath, *, strict: bool = False) -> Iterator[PolicedView]:
         """With `strict` it does not win, but raises `ConflictError`, if what it read has changed meanwhile."""
         self.before_access()
         with self.abandoning(chunks := self.store.chunks()), self._step(op, target, chunks, strict) as view:
@@ -85,21 +104,52 @@ class Ledger:
         self.after_change()
 
     @contextmanager
-    def exclusive(self, first: Errand = Errand.SAVE_BACKGROUND) -> Iterator[None]:
-        """See `Store.exclusive`."""
+    def undisturbed(self, first: Errand = Errand.SAVE_BACKGROUND) -> Iterator[None]:
+        """Keep other writers out, unless a gate might keep them waiting for a person. Commit with `losing`."""
         self.before_access(first)
-        with self.store.exclusive():
+        with nullcontext() if self.authority.gate.present else self.store.exclusive():
             yield
         self.after_change()
 
     def new_step(self, op: str, target: AnyPath = b"") -> StepRecord:
         return StepRecord(StepRecord.new_id(), op, to_bytes(target), self.actor)
 
-    def commit(self, stage: Stage, describe: Callable[[list[bytes]], StepRecord], *, strict: bool = False) -> int:
-        """See `Store.commit`."""
-        if stage.changed:
-            self.mounts.make_points(stage)
-        return self.store.commit(stage, describe, strict=strict)
+    def commit(
+        self,
+        stage: Stage,
+        describe: Callable[[list[bytes]], StepRecord],
+        warden: Warden | None = None,
+        deltas: Sequence[Delta] | None = None,
+        *,
+        strict: bool = False,
+    ) -> int:
+        """`Store.commit`, with the gate asked first, and policy, quota and audit in the same transaction.
+
+        `deltas` are the stage's, if the caller has them already.
+        """
+        authority, base, changes = self.authority, stage.base, stage.deltas() if deltas is None else deltas
+        warden = warden or Warden(authority)
+        if changes and authority.gate.present:
+            warden.review(changes, base)  # so that nobody is asked to approve what cannot be done
+            warden.ask_about(changes)
+
+        def admit(final: Stage) -> None:
+            authority.refresh()
+            warden.review(changes, base)
+            try:
+                require_room(authority.rules, self.store, final)
+            except RefusedError as refusal:
+                raise warden.deny("write", refusal) from None
+            self.store.database.time_this_commit = lambda seconds: self.recorder.time("storage", seconds)
+
+        def describe_and_audit(conflicts: list[bytes]) -> StepRecord:
+            self._audit(step := describe(conflicts), changes)
+            return step
+
+        if not stage.changed:
+            return self.store.commit(stage, describe_and_audit)
+        self.mounts.make_points(stage)
+        return self.store.commit(stage, describe_and_audit, strict=strict, admit=admit)
 
     def abandon(self, chunks: Chunks, *, disk_full: bool = False) -> None:
         if chunks.settle() or disk_full:
@@ -117,39 +167,79 @@ class Ledger:
             self.abandon(chunks, disk_full=isinstance(error, OSError) and error.errno == errno.ENOSPC)
             raise
 
+    def account(self, op: str, error: OSError | None) -> None:
+        is_told = error is None or isinstance(error, RefusedError)
+        self.recorder.count(
+            "paths.missed" if error and not is_told and error.errno in _UNRESOLVED else "paths.resolved"
+        )
+        if error is not None and error.filename and not is_told:
+            outcome: Outcome = "denied" if isinstance(error, PermissionError) else "error"
+            path = str(error.filename)
+            self.recorder.note(
+                op, path if path.startswith("/") else f"/workspace/{path}", outcome, None, error.strerror
+            )
+
+    def _audit(self, step: StepRecord, deltas: Sequence[Delta]) -> None:
+        entries, counted = entries_of(deltas), None
+        if step.op == "run" and not step.is_checkpoint:
+            backend, status = step.detail["backend"], step.detail["status"]
+            detail = f"{backend} {status} {step.detail['exit_code']}"
+            entries.insert(0, Entry("run", [step.target], _OUTCOMES.get(status, "error"), detail))
+            counted = f"runs.{backend}"
+        elif step.op in ("undo", "restore"):
+            entries.insert(0, Entry(step.op, [step.target]))
+        if entries:
+            self.recorder.enclose(entries, step.id, step.id if step.op == "run" else None, step.actor, counted)
+
     @contextmanager
-    def _step(self, op: str, target: AnyPath, chunks: Chunks, strict: bool = False) -> Iterator[View]:
+    def _step(
+        self, op: str, target: AnyPath, chunks: Chunks, strict: bool = False, wins: bool = True
+    ) -> Iterator[PolicedView]:
         step, stage = self.new_step(op, target), self.store.stage(chunks)
-        view = View(stage, self.scratch, self.mounts)
+        view = PolicedView(stage, self.scratch, self.mounts, Warden(self.authority))
         yield view
+
+        def describe(conflicts: list[bytes]) -> StepRecord:
+            return (step if wins else losing(step)(conflicts)).noting(conflict_notices([*view.overridden, *conflicts]))
+
         if stage.changed:
             try:
-                self.commit(
-                    stage, lambda paths: step.noting(conflict_notices([*view.overridden, *paths])), strict=strict
-                )
+                self.commit(stage, describe, view.warden, strict=strict)
             except StaleError:
-                raise ConflictError(
-                    "Another step changed the same files meanwhile, so nothing was saved. Try again."
-                ) from None
+                raise ConflictError(_CHANGED_MEANWHILE) from None
 
 
 class OpenStep:
     """The `Door` of a step that someone else will commit."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: PolicedView) -> None:
         self._view = view
 
-    def reading(self) -> View:
+    def reading(self) -> PolicedView:
         return self._view
 
-    def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> AbstractContextManager[View]:
+    def writing(self, op: str, target: AnyPath, chunks: Chunks | None = None) -> AbstractContextManager[PolicedView]:
         return nullcontext(self.reading())
 
-    def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[View]:
+    def writing_at_length(self, op: str, target: AnyPath) -> AbstractContextManager[PolicedView]:
         return self.writing(op, target)
 
     def abandon(self, chunks: Chunks) -> None:
         """They are the whole step's, which goes on."""
+
+    def account(self, op: str, error: OSError | None) -> None:
+        """A program's failed calls are its own business."""
+
+
+def losing(step: StepRecord) -> Callable[[list[bytes]], StepRecord]:
+    """Describes a step that must not override another."""
+
+    def describe(conflicts: list[bytes]) -> StepRecord:
+        if conflicts:
+            raise ConflictError(_CHANGED_MEANWHILE)
+        return step
+
+    return describe
 
 
 def conflict_notices(conflicts: list[bytes]) -> list[str]:

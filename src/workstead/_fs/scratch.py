@@ -9,8 +9,10 @@ from pathlib import Path
 
 from workstead._errors import file_error
 from workstead._fs.paths import SCRATCH
-from workstead._host.directory import change_mode, entered, open_file, remove, write_sparsely
+from workstead._host.directory import change_mode, entered, measure, open_file, remove, write_sparsely
 from workstead._store import CHUNK_SIZE, Node
+
+_MEASURED_EVERY = 1 << 20
 
 
 class Scratch:
@@ -19,6 +21,15 @@ class Scratch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder  # stands for the agent's `/`
         self.directory = folder / "tmp"
+        self._size = 0
+        self._unmeasured = 0
+
+    def size_after(self, growth: int) -> int:
+        """How much it will hold once it has grown. A walk is slow, so between walks this is an estimate."""
+        self._unmeasured += growth
+        if self._unmeasured > max(_MEASURED_EVERY, self._size // 16):
+            self._size, self._unmeasured = measure(self.folder, SCRATCH).bytes, growth
+        return self._size + self._unmeasured
 
     def prepare(self) -> Node:
         """The root, which is made if this is its first use or someone has cleared it away."""

@@ -3,7 +3,9 @@
 import errno
 import io
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -50,17 +52,29 @@ def _open_for_writing(door: Door, path: bytes, action: str) -> io.RawIOBase:
     if kind == "x" or (spot.found is None and kind != "r"):
         spot = view.create(spot, FILE_MODE)
     node = view.require_writable_file(spot)
+    if action in ("r+", "a+"):
+        view.read(spot)  # for the gate and the audit
     if spot.volume is view.scratch:
         return view.scratch.open(node, os.O_RDWR | {"w": os.O_TRUNC, "a": os.O_APPEND}.get(kind, 0))
-    return _Draft(door, path, kind, view.stage.chunks, node, changed)
+    return _Draft(door, path, kind, view.stage.chunks, node, changed, partial(view.allowance.require, spot))
 
 
 class _Draft(Content):
     """Becomes the file's content, as one step, when it is closed."""
 
-    def __init__(self, door: Door, path: bytes, action: str, chunks: Chunks, node: Node, changed: bool) -> None:
+    def __init__(
+        self,
+        door: Door,
+        path: bytes,
+        action: str,
+        chunks: Chunks,
+        node: Node,
+        changed: bool,
+        require_room: Callable[[int, int], None],
+    ) -> None:
         super().__init__(chunks, None if action == "w" else node)
         self._door = door
+        self._require_room = require_room
         self._path = path
         self._action = action
         self._original = node
@@ -72,12 +86,14 @@ class _Draft(Content):
             self.seek(0, os.SEEK_END)
         self._changed = True
         try:
+            self._require_room(self._position + memoryview(data).nbytes, self._size)
             return super().write(data)
         except BaseException:
             self.discarded = True  # it now has a gap, and must never be taken for the whole file
             raise
 
     def truncate(self, size: int | None = None) -> int:
+        self._require_room(self._position if size is None else size, self._size)
         size = super().truncate(size)
         self._changed = True
         return size

@@ -10,6 +10,7 @@ import io
 import posixpath
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from typing import Self
 
 from workstead._errors import file_error
 from workstead._fs.mounts import Mounts
@@ -63,7 +64,7 @@ class View:
         self._read_only = read_only
         self._cwd = WORKSPACE
 
-    def starting_at(self, cwd: AnyPath) -> "View":
+    def starting_at(self, cwd: AnyPath) -> Self:
         """The same view, in which relative paths start somewhere else."""
         view = copy.copy(self)
         view._cwd = to_bytes(cwd)

@@ -6,15 +6,16 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from workstead._errors import BusyError, InvalidArgumentError, NotFoundError, file_error
+from workstead._fs.authority import Warden
 from workstead._fs.files import Files
-from workstead._fs.ledger import Errand, Ledger, OpenStep
+from workstead._fs.ledger import Errand, Ledger, OpenStep, losing
 from workstead._fs.mirror.tenancy import Tenancy
-from workstead._fs.view import View
+from workstead._fs.policed import PolicedView
 from workstead._history import undo
 from workstead._history.patch import patch
 from workstead._history.step import Step, step_of
 from workstead._runtime.records import record_lost_runs
-from workstead._store import Stage, StepRecord, replay
+from workstead._store import Delta, Stage, StepRecord, replay
 from workstead._store.snapshots import SnapshotRecord
 
 _PAGE = 1000
@@ -64,14 +65,15 @@ class History:
         self._ledger.before_access()
         with self._store.pin():
             end = self._store.steps.head() if until is None else self._revision(until)
-            return patch(self._store.deltas(self._revision(since), end), self._store.chunks(), binary=binary)
+            start = self._revision(since)
+            return self._patch(self._store.deltas(start, end), start, end, binary)
 
     def show(self, step: "str | Step | None" = None, *, binary: bool = False) -> str:
         """The diff of one step: by default, the one that `undo` would take."""
         self._ledger.before_access()
         with self._store.pin():
             records = self._records(undo.latest_undoable(self._store) if step is None else step)
-            return patch(self._store.deltas_of(records), self._store.chunks(), binary=binary)
+            return self._patch(self._store.deltas_of(records), records[0].revision - 1, records[-1].revision, binary)
 
     def at(self, point: str) -> Files:
         """The files as they were at a point, read-only and without `/tmp` or mounts."""
@@ -84,7 +86,7 @@ class History:
         Raises `ConflictError`, naming the files, if later steps changed them. To redo, undo the step this returns.
         """
         record_lost_runs(self._ledger)
-        with self._ledger.exclusive():
+        with self._ledger.undisturbed():
             records = self._records(undo.latest_undoable(self._store) if step is None else step)
             if records[-1].is_checkpoint:
                 raise BusyError(f"Step {records[0].id} is still running. Wait for it, or kill it, first.")
@@ -94,7 +96,7 @@ class History:
 
     def restore(self, id_or_label: str) -> Step:
         """Make `/workspace` and `/home/agent` what they were at a point. This is a step, so it can be undone."""
-        with self._ledger.exclusive(Errand.CHECKPOINT):
+        with self._ledger.undisturbed(Errand.CHECKPOINT):
             stage = self._store.stage()
             replay(stage, self._store.deltas(stage.base.revision, self._revision(id_or_label)))
             busy = self._store.running.all() or Tenancy(self._ledger.folder).busy
@@ -106,7 +108,7 @@ class History:
             isinstance(label, str) and 0 < len(label) <= _LONGEST_LABEL and label.isprintable()
         ):
             raise InvalidArgumentError(f"A snapshot's label is 1 to {_LONGEST_LABEL} printable characters.")
-        with self._ledger.exclusive():
+        with self._ledger.undisturbed(), self._store.exclusive():
             if label is not None and (self._store.snapshots.find(label) or self._store.steps.with_id(label)):
                 raise InvalidArgumentError(f"The label {label!r} is taken. Choose another, or delete that snapshot.")
             snapshot = SnapshotRecord(StepRecord.new_id(), label, self._store.steps.head(), time.time())
@@ -117,14 +119,22 @@ class History:
         return [Snapshot(record.id, record.label, record.at) for record in self._store.snapshots.all()]
 
     def delete_snapshot(self, id_or_label: str) -> None:
-        with self._ledger.exclusive():
+        with self._ledger.undisturbed(), self._store.exclusive():
             if not (snapshot := self._store.snapshots.find(_checked(id_or_label))):
                 raise NotFoundError(f"There is no snapshot {id_or_label!r}. history.snapshots() lists those there are.")
             self._store.snapshots.remove(snapshot.id)
 
+    def _patch(self, deltas: list[Delta], start: int, end: int, binary: bool) -> str:
+        if (rules := self._ledger.authority.rules).hidden:
+            old, new = self._store.tree(start), self._store.tree(end)
+            deltas = [
+                d for d in deltas if not (rules.hides(d.path, d.before, old) or rules.hides(d.path, d.after, new))
+            ]
+        return patch(deltas, self._store.chunks(), binary=binary)
+
     def _commit(self, stage: Stage, op: str, target: str, notices: list[str]) -> Step:
         record = self._ledger.new_step(op, target).noting(notices)
-        self._ledger.commit(stage, lambda _: record)
+        self._ledger.commit(stage, losing(record))
         return step_of(self._records(record.id)[0], self._store)
 
     def _revision(self, point: "str | Step") -> int:
@@ -147,12 +157,14 @@ class _Past(OpenStep):
         self._history = history
         self._point = point
 
-    def reading(self) -> View:
-        view = View(_PinnedStage(self._history, self._point), self._history._ledger.scratch, read_only=True)
+    def reading(self) -> PolicedView:
+        ledger, stage = self._history._ledger, _PinnedStage(self._history, self._point)
+        ledger.authority.refresh()
+        view = PolicedView(stage, ledger.scratch, None, Warden(ledger.authority), read_only=True)
         view.before_scratch = _refuse_scratch
         return view
 
-    def writing(self, op: str, target: object, chunks: object = None) -> AbstractContextManager[View]:
+    def writing(self, op: str, target: object, chunks: object = None) -> AbstractContextManager[PolicedView]:
         raise file_error(errno.EROFS, detail="the past cannot be changed")
 
 

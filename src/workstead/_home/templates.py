@@ -38,8 +38,8 @@ class Templates:
     def frozen(self, store: Store) -> Settings:
         """The settings of a workspace that starts as `store` is now. Call this while holding the layers."""
         with self._layout.workbench() as bench:
-            layers = freeze(store, self._layout.layers, bench / "layer.db", self._publish)
-        return {"layers": layers} | {key: value for key in _INHERITED if (value := store.setting(key)) is not None}
+            start = freeze(store, self._layout.layers, bench / "layer.db", self._publish)
+        return start | {key: value for key in _INHERITED if (value := store.setting(key)) is not None}
 
     def save(self, name: Name, settings: Settings) -> None:
         make_private(self._path(name).parent)

@@ -10,6 +10,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _NEEDS_PERMISSION = os.geteuid() != 0
@@ -86,6 +87,51 @@ def remove(directory: int, name: bytes) -> None:
         finally:
             os.close(top)
         os.rmdir(name, dir_fd=directory)
+
+
+def listing(root: Path, folder: bytes) -> list[tuple[bytes, os.stat_result]]:
+    found = []
+    with entered(root, folder) as fd:
+        for name in os.listdir(fd):
+            try:
+                found.append((os.fsencode(name), os.lstat(name, dir_fd=fd)))
+            except FileNotFoundError:
+                continue
+    return found
+
+
+def walk(root: Path, top: bytes) -> Iterator[tuple[bytes, os.stat_result]]:
+    """Everything beneath `top`, less what is moved away meanwhile."""
+    waiting = [top]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            entries = listing(root, folder)
+        except OSError as error:
+            if error.errno not in MOVED_AWAY:
+                raise
+            continue
+        for name, status in entries:
+            yield folder + b"/" + name, status
+            if stat.S_ISDIR(status.st_mode):
+                waiting.append(folder + b"/" + name)
+
+
+class Measure(NamedTuple):
+    bytes: int
+    entries: int
+
+
+def measure(root: Path, top: bytes) -> Measure:
+    """The sizes of the files beneath `top`, or the room that they have reserved if that is much more."""
+    size, entries, linked = 0, 0, set()
+    for _, status in walk(root, top):
+        entries += 1
+        if not stat.S_ISDIR(status.st_mode) and status.st_ino not in linked:
+            size += max(status.st_size, status.st_blocks * 512 - 65536)
+            if status.st_nlink > 1:
+                linked.add(status.st_ino)
+    return Measure(size, entries)
 
 
 def remove_tree(path: Path) -> None:

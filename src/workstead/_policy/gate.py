@@ -1,5 +1,6 @@
 """The application's own say in what happens."""
 
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, copy_context
@@ -100,7 +101,7 @@ class Gate:
             raise GateRefusedError(answer or "it gave no reason")
         if isinstance(answer, kind) and _is_rewrite(event, answer):
             return answer
-        return self._failed(f"it returned {answer!r:.200}, which is no answer to a {event.kind} event")
+        raise self._failure(f"it returned {answer!r:.200}, which is no answer to a {event.kind} event")
 
     def _call(self, event: Event) -> object:
         assert self.function is not None
@@ -108,7 +109,7 @@ class Gate:
         try:
             return self.function(event)
         except Exception:
-            return self._failed("it raised")
+            raise self._failure("it raised") from None
 
     def _await(self, event: Event, give_up: Callable[[], bool]) -> object:
         answers: list[object] = []
@@ -128,12 +129,14 @@ class Gate:
                 return "it had not answered when the run ended"
         return answers[0] if answers else False
 
-    def _failed(self, how: str) -> Any:
+    def _failure(self, how: str) -> GateRefusedError:
         """What went wrong is for the application alone, since it may name the host's files."""
         import logging
 
-        logging.getLogger("workstead").error("The gate of %s said no: %s.", self._workspace, how, exc_info=True)
-        raise GateRefusedError("it failed, which counts as no") from None
+        logging.getLogger("workstead").error(
+            "The gate of %s said no: %s.", self._workspace, how, exc_info=sys.exception()
+        )
+        return GateRefusedError("it failed, which counts as no")
 
 
 def _is_rewrite(event: _Event, answer: _Event) -> bool:

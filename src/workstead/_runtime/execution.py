@@ -8,16 +8,22 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from workstead._egress.network import Network
 from workstead._errors import Error
+from workstead._fs.authority import Warden
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.ledger import Ledger, conflict_notices
 from workstead._fs.mirror import Mirror
+from workstead._fs.secret_files import SecretFiles
 from workstead._host.timers import Timer
+from workstead._policy.refusals import RefusedError
+from workstead._runtime import kernel_refusals
+from workstead._runtime.admission import Admission
 from workstead._runtime.backend import Backend, Session
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
-from workstead._runtime.plan import JOINS_CONTAINER, Plan
+from workstead._runtime.plan import JOINS_CONTAINER, Plan, Planner
 from workstead._runtime.records import commit_record, record_of, started_record, stored_result
 from workstead._runtime.request import Request
 from workstead._runtime.result import EXIT_CODES, Result, Status
@@ -28,27 +34,29 @@ _RERUN_SECONDS = 10.0  # past this, a run that keeps losing races commits anyway
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EFBIG)
 
 
+class Means(NamedTuple):
+    """What a workspace's runs are carried out with."""
+
+    ledger: Ledger
+    mirror: Mirror
+    network: Network
+    planner: Planner
+    start: Callable[[Backend], Session]
+
+
 class Execution:
-    def __init__(
-        self,
-        run: Run,
-        request: Request,
-        plan: Plan,
-        ledger: Ledger,
-        mirror: Mirror,
-        network: Network,
-        start: Callable[[Backend], Session],
-    ) -> None:
+    def __init__(self, run: Run, request: Request, plan: Plan, means: Means) -> None:
         self._run = run
         self._request = request
         self._plan = plan
-        self._ledger = ledger
-        self._mirror = mirror
-        self._network = network
-        self._start = start
+        self._ledger, self._mirror, self._network, planner, self._start = means
         self._began = time.monotonic()
-        self._started = started_record(run.id, request.source, ledger.actor, plan.backend.id)
+        self._started = started_record(run.id, request.source, self._ledger.actor, plan.backend.id)
         self._registered = False
+        self._warden = Warden(self._ledger.authority, run.id, lambda: run._signals.ended_by is not None)
+        self._given_source = request.source
+        is_gated = self._ledger.authority.gate.present
+        self._admission = Admission(request, run._input.given, planner, self._warden) if is_gated else None
 
     def register(self) -> None:
         """Leave a trace, so that the run reads as `lost` if this process dies."""
@@ -64,6 +72,7 @@ class Execution:
         run, timeout = self._run, self._request.timeout
         run._thread = threading.current_thread()
         timer = timeout and Timer(timeout, lambda: run._stop(signal.SIGKILL, "timed_out"))
+        cpu_before = time.thread_time()
         try:
             outcome: Result | BaseException = self._until_answered()
         except BaseException as error:
@@ -72,26 +81,20 @@ class Execution:
                 self._ledger.store.running.remove(run.id)
         if timer:
             timer.cancel()
+        self._ledger.recorder.count("cpu_seconds", time.thread_time() - cpu_before)
         run._finish(run._callers_error or outcome)
 
     def _until_answered(self) -> Result:
         pause = 0.001
         while True:
-            plan = self._plan
-            if plan.fallback is None:  # a speculative attempt that is cut short has, by design, never happened
-                self.register()
-            if getattr(plan.backend, "_bash", None) != "real":  # the container looks after that itself
-                self._ledger.before_access()
-            view = self._ledger.for_run(read_only=plan.backend.read_only)
-            started = self._started._replace(detail={**self._started.detail, "backend": plan.backend.id})
-            job = Job(self._run, self._request, view, self._network, started, plan.proof)
-            if plan.notice:
-                job.notice(plan.notice)
-            chunks = view.stage.chunks
+            job = self._next_job()
+            plan, chunks = self._plan, job._view.stage.chunks
             try:
                 return self._attempt(job)
             except UnforeseenError as why:
-                self._plan = plan.after(str(why), self._request)
+                # The container could read what the gate has just refused, so such a run stays in the isolate.
+                stays = self._warden.gate_refused
+                self._plan = Plan(plan.backend, plan.reason) if stays else plan.after(str(why), self._request)
             except StaleError:
                 time.sleep(pause * os.urandom(1)[0] / 255)
                 pause = min(pause * 2, 0.1)
@@ -100,16 +103,42 @@ class Execution:
                 self._ledger.abandon(chunks)  # nothing, once they are part of a step
             self._run._signals.send_again()
 
+    def _next_job(self) -> Job:
+        ledger, warden = self._ledger, self._warden
+        if self._admission:
+            self._request, self._plan = self._admission.decide(self._request, self._plan)
+        plan, files = self._plan, self._request.secret_files
+        self._started = started_record(self._run.id, self._request.source, ledger.actor, plan.backend.id)
+        if plan.fallback is None:  # a speculative attempt that is cut short has, by design, never happened
+            self.register()
+        if getattr(plan.backend, "_bash", None) == "real":  # the container looks after the rest itself
+            ledger.authority.refresh()
+        else:
+            ledger.before_access()
+        ledger.authority.require_gate()
+        warden.over_quota, warden.added = None, 0
+        view = ledger.for_run(warden, SecretFiles(files) if files else None, read_only=plan.backend.read_only)
+        job = Job(self._run, self._request, view, self._network, self._started, plan.proof)
+        if self._request.source != self._given_source:
+            job.notice("The gate rewrote this run. Its step shows what was run.")
+        if plan.notice:
+            job.notice(plan.notice)
+        return job
+
     def _attempt(self, job: Job) -> Result:
         if self._plan.refusal:
-            self._explain(job, self._plan.refusal)
-            return self._commit(job, self._result(job, "refused"))
+            job._explain(self._plan.refusal)
+            return self._commit(job, self._result(job, self._run._signals.ended_by or "refused"))
         try:
             exit_code = self._start(self._plan.backend).run(job)
         except BaseException as error:
             job.on_signal(None)
             return self._failed(job, error)
         job.on_signal(None)
+        if self._warden.over_quota:
+            return self._refused(job, self._warden.over_quota)
+        if job._collect:
+            kernel_refusals.report(job, exit_code)
         status = "cancelled" if self._run._callers_error else self._run._signals.status(exit_code)
         return self._commit(job, self._result(job, status, exit_code))
 
@@ -125,31 +154,35 @@ class Execution:
             raise error
         cause = str(error) if isinstance(error, BackendDiedError) else f"it raised {type(error).__name__}"
         dropped = "" if job._collect else " None of its changes were saved."
-        self._explain(job, f"The {self._plan.backend.id} backend lost this run: {cause}.{dropped}")
         if not isinstance(error, BackendDiedError):
             import logging
 
             logging.getLogger("workstead").error("Run %s was lost.", job.id, exc_info=error)
-        return self._commit(job, self._result(job, "lost"))
+        # Said aloud only afterwards, since the commit may find that the run was stopped for passing a quota.
+        text, lost = f"The {self._plan.backend.id} backend lost this run: {cause}.{dropped}", self._result(job, "lost")
+        said = f"workstead: {text}\n".encode()
+        result = self._commit(job, replace(lost, stderr_bytes=lost.stderr_bytes + said, notices=[*lost.notices, text]))
+        if text in result.notices:
+            job.write("stderr", said)
+        return result
 
     def _refused(self, job: Job, error: OSError) -> Result:
-        return self._unsaved(job, "refused", error.strerror or "Its changes could not be stored")
+        cause = error.strerror or "Its changes could not be stored"
+        # It is about to be said in full.
+        self._warden.notices = [notice for notice in self._warden.notices if not f"{cause}.".startswith(notice)]
+        return self._unsaved(job, "refused", cause, disk_full=not isinstance(error, RefusedError))
 
-    def _unsaved(self, job: Job, status: Status, cause: str) -> Result:
+    def _unsaved(self, job: Job, status: Status, cause: str, *, disk_full: bool = False) -> Result:
         store = self._ledger.store
         checkpoints = store.steps.with_id(job.id)
-        self._explain(
-            job, f"{cause}. None of this run's changes{' since its last checkpoint' * bool(checkpoints)} were saved."
+        job._explain(
+            f"{cause}. None of this run's changes{' since its last checkpoint' * bool(checkpoints)} were saved."
         )
         result = self._result(job, status)
-        self._ledger.abandon(job._view.stage.chunks, disk_full=status == "refused")
+        self._ledger.abandon(job._view.stage.chunks, disk_full=disk_full)
         with suppress(OSError):  # there may be no room even for the record
             commit_record(self._ledger, self._record(result))
         return replace(result, changes=changes_of(store.deltas_of(checkpoints)))
-
-    def _explain(self, job: Job, text: str) -> None:
-        job.notice(text)
-        job.write("stderr", f"workstead: {text}\n".encode())
 
     def _result(self, job: Job, status: Status, exit_code: int = 1) -> Result:
         output = self._run._output
@@ -162,7 +195,7 @@ class Execution:
             stdout_bytes=output.value("stdout"),
             stderr_bytes=output.value("stderr"),
             truncated=output.truncated,
-            notices=job._notices,
+            notices=[*job._notices, *self._warden.notices],
             value=job.value,
         )
 
@@ -186,7 +219,7 @@ class Execution:
         stage = job._view.stage
         deltas = stage.deltas()
         if stage.changed and all(delta.is_directory_time for delta in deltas):
-            stage = self._ledger.store.stage()
+            stage, deltas = self._ledger.store.stage(), []
 
         def describe(conflicts: list[bytes]) -> StepRecord:
             # A container run that began meanwhile cannot see this write, and might write over it.
@@ -197,11 +230,11 @@ class Execution:
             return self._record(result)
 
         try:
-            self._ledger.commit(stage, describe, strict=True)
+            self._ledger.commit(stage, describe, self._warden, deltas, strict=True)
         except StaleError:
             if time.monotonic() - self._began < _RERUN_SECONDS and self._take_back(job, result):
                 raise
-            self._ledger.commit(stage, describe)
+            self._ledger.commit(stage, describe, self._warden, deltas)
         self._ledger.after_change()
         return changes_of(deltas)
 
@@ -212,4 +245,8 @@ class Execution:
         return unnoticed and result.status == "completed" and run._output.retract()
 
     def _record(self, result: Result) -> StepRecord:
+        if self._request.secret_files:  # it may have printed them
+            withheld = bool(result.stdout_bytes or result.stderr_bytes)
+            result = replace(result, stdout_bytes=b"", stderr_bytes=b"", value=None)
+            return record_of(self._started, result, self._plan.reason).noting([], truncated=withheld)
         return record_of(self._started, result, self._plan.reason)

@@ -8,7 +8,8 @@ from workstead._egress.network import Network, Passage
 from workstead._fs.files import Files
 from workstead._fs.ledger import OpenStep
 from workstead._fs.mirror import Collected
-from workstead._fs.view import View
+from workstead._fs.policed import PolicedView
+from workstead._policy.rules import UNLIMITED
 from workstead._runtime.request import ENVIRONMENT, Request
 from workstead._runtime.result import Stream
 from workstead._runtime.router.proof import Proof
@@ -33,7 +34,7 @@ class Job:
     """
 
     def __init__(
-        self, run: Run, request: Request, view: View, network: Network, started: StepRecord, proof: Proof | None
+        self, run: Run, request: Request, view: PolicedView, network: Network, started: StepRecord, proof: Proof | None
     ) -> None:
         self.id = run.id
         self.source = request.source
@@ -44,7 +45,10 @@ class Job:
         self._run = run
         self._view = view
         self._network = network
-        self._largest_file: int | None = 2 << 30
+        self._secret_files = request.secret_files
+        # One byte more than is allowed, so that a file which was cut short is refused and not saved.
+        limit = view.warden.authority.rules.max_file
+        self._largest_file = None if limit == UNLIMITED else limit + 1
         self._started = started  # what a checkpoint of it is recorded as
         self._notices: list[str] = []
         self._proof = proof
@@ -89,6 +93,11 @@ class Job:
         Signals that came earlier are delivered at once.
         """
         self._run._signals.handle_with(handler)
+
+    def _explain(self, text: str) -> None:
+        """A notice that goes to standard error too, for a caller who looks nowhere else."""
+        self.notice(text)
+        self.write("stderr", f"workstead: {text}\n".encode(errors="backslashreplace"))
 
     def _escape(self, how: str) -> None:
         """Call before any effect that dropping this attempt would not take back."""

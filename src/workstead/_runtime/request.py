@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from workstead._errors import InvalidArgumentError
+from workstead._fs.paths import NAME_MAX
 
 SOURCE_LIMIT = 64 << 20
 _VARIABLE_LIMIT = 128 * 1024 - 1  # Linux's own, for one NAME=value
 _ENVIRONMENT_LIMIT = 1 << 20
+_SECRET_FILES_LIMIT = 1 << 20
+_MOST_SECRET_FILES = 64
 
 USER_PROGRAMS = "/home/agent/.local/bin"
 
@@ -34,10 +37,18 @@ class Request(NamedTuple):
     env: dict[str, str]  # only what the caller gave
     args: Any
     timeout: float | None
+    secret_files: tuple[tuple[str, bytes], ...] = ()
 
     @classmethod
     def checked(
-        cls, source: str, backend: str, cwd: str, env: Mapping[str, str] | None, args: Any, timeout: float | None
+        cls,
+        source: str,
+        backend: str,
+        cwd: str,
+        env: Mapping[str, str] | None,
+        args: Any,
+        timeout: float | None,
+        secret_files: Mapping[str, str | bytes] | None = None,
     ) -> "Request":
         if not isinstance(source, str):
             raise InvalidArgumentError("A run's source is one string. For a list of arguments, use shlex.join().")
@@ -51,9 +62,30 @@ class Request(NamedTuple):
                 args = json.loads(json.dumps(args, allow_nan=False))
             except (TypeError, ValueError) as error:
                 raise InvalidArgumentError(f"args must be a JSON value: {error}.") from None
+        files = () if secret_files is None else _checked_files(secret_files)
         return cls(
-            source, backend, cwd, _checked_environment(env or {}), args, None if timeout == math.inf else timeout
+            source, backend, cwd, _checked_environment(env or {}), args, None if timeout == math.inf else timeout, files
         )
+
+    def running(self, source: str) -> "Request":
+        """The same request, with another source."""
+        return self._replace(source=self.checked(source, self.backend, self.cwd, None, None, None).source)
+
+
+def _checked_files(files: Mapping[str, str | bytes]) -> tuple[tuple[str, bytes], ...]:
+    if not isinstance(files, Mapping) or not all(isinstance(data, str | bytes) for data in files.values()):
+        raise InvalidArgumentError("secret_files maps file names to their text or bytes, as in {'token': '...'}.")
+    for name in files:
+        is_plain = isinstance(name, str) and name.isprintable() and "/" not in name and name not in ("", ".", "..")
+        if not is_plain or len(name.encode()) > NAME_MAX:
+            raise InvalidArgumentError(f"{name!r:.100} cannot name a secret file. Give a plain name, with no slash.")
+    try:
+        found = tuple((name, data.encode() if isinstance(data, str) else data) for name, data in files.items())
+    except UnicodeEncodeError:
+        raise InvalidArgumentError("A secret file's text is not valid Unicode. Give it as bytes.") from None
+    if len(found) > _MOST_SECRET_FILES or sum(len(data) for _, data in found) > _SECRET_FILES_LIMIT:
+        raise InvalidArgumentError(f"secret_files takes up to {_MOST_SECRET_FILES} files and 1 MiB in all.")
+    return found
 
 
 def _checked_environment(env: Mapping[str, str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
 from workstead._fs.paths import AnyPath, to_text
 from workstead._runtime.backend import Backend, Context, Session
-from workstead._runtime.execution import Execution
+from workstead._runtime.execution import Execution, Means
 from workstead._runtime.input import Input, Stdin
 from workstead._runtime.output import Output
 from workstead._runtime.plan import Planner
@@ -70,15 +70,18 @@ class Runtime:
         stdin: Stdin = None,
         args: Any = None,
         timeout: float | None = 600,
+        secret_files: Mapping[str, str | bytes] | None = None,
         on_output: OnOutput | None = None,
     ) -> Run:
         """Start a run, and return at once.
 
         It starts in `/workspace` with a clean environment plus `env`, and with empty input unless `stdin` is
         bytes, text, a binary file or `workstead.PIPE`. `on_output` is called with every piece of output,
-        however much there is, and the run waits for it.
+        however much there is, and the run waits for it. `secret_files` appear under `/secrets` for this run alone.
         """
-        run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, on_output)
+        self._ledger.authority.refresh()
+        self._ledger.authority.require_gate()  # now, rather than from `result`
+        run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, secret_files, on_output)
         with self._lock:
             self._recent[run.id] = run
             while len(self._recent) > _HANDLES_KEPT:
@@ -128,9 +131,10 @@ class Runtime:
         stdin: Stdin,
         args: Any,
         timeout: float | None,
+        secret_files: Mapping[str, str | bytes] | None,
         on_output: OnOutput | None,
     ) -> tuple[Run, Execution]:
-        request = Request.checked(source, backend, self._directory(cwd), env, args, timeout)
+        request = Request.checked(source, backend, self._directory(cwd), env, args, timeout, secret_files)
         run = Run(StepRecord.new_id(), Input(stdin), Output(on_output))
         plan = self._planner.plan(request, run._input.given)
         if os.getpid() != self._pid:
@@ -140,7 +144,8 @@ class Runtime:
                 raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
             self._active[run.id] = run
         run._call_when_done(lambda: self._active.pop(run.id))
-        return run, Execution(run, request, plan, self._ledger, self._mirror, self._network, self._session)
+        means = Means(self._ledger, self._mirror, self._network, self._planner, self._session)
+        return run, Execution(run, request, plan, means)
 
     def _directory(self, cwd: AnyPath | None) -> str:
         if cwd is None:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from workstead._runtime.result import Status
 
+NOT_FATAL = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH, signal.SIGSTOP, signal.SIGTSTP}
+
 
 class Signals:
     def __init__(self) -> None:
@@ -17,6 +19,11 @@ class Signals:
     @property
     def killed(self) -> bool:
         return signal.SIGKILL in self._sent
+
+    @property
+    def ended_by(self) -> Status | None:
+        """What the signals so far would make of a run that has no process to handle them."""
+        return next((status for number, status in list(self._sent.items()) if number not in NOT_FATAL), None)
 
     def send(self, number: int, status: Status) -> None:
         with self._lock:

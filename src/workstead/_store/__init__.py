@@ -2,13 +2,13 @@
 
 from workstead._store.chunks import CHUNK_SIZE, Chunks
 from workstead._store.content import Content
-from workstead._store.diff import Delta, combined
+from workstead._store.diff import Delta, combined, paths_of
 from workstead._store.node import Node, alike, storable_time
 from workstead._store.replay import replay
 from workstead._store.stage import Stage
 from workstead._store.steps import StepRecord
 from workstead._store.store import StaleError, Store
-from workstead._store.tree import Tree
+from workstead._store.tree import Reader, Tree
 
 __all__ = [
     "CHUNK_SIZE",
@@ -16,6 +16,7 @@ __all__ = [
     "Content",
     "Delta",
     "Node",
+    "Reader",
     "Stage",
     "StaleError",
     "StepRecord",
@@ -23,6 +24,7 @@ __all__ = [
     "Tree",
     "alike",
     "combined",
+    "paths_of",
     "replay",
     "storable_time",
 ]

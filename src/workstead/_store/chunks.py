@@ -46,6 +46,10 @@ class Chunks:
         self._tail_users: Counter[bytes] = Counter()
         self._pin: FileLock | None = None
 
+    @property
+    def has_new(self) -> bool:
+        return bool(self._pending) or self._pin is not None
+
     def pin(self) -> FileLock:
         return pin(self._layers[0])
 

@@ -4,8 +4,9 @@ import errno
 import os
 import sqlite3
 import threading
+import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,22 +26,23 @@ class Database:
         self.path = path
         self.name = name  # what errors call it, since a host path must not reach an agent
         self._immutable = immutable
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._durable = True
         self._closed = False
+        self.time_this_commit: Callable[[float], None] | None = None  # set inside a transaction, for that one alone
         with _registry_lock:
             _databases.add(self)
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        with self._lock:
+        with self.lock:
             try:
                 return (self._connection or self._connect()).execute(sql, parameters).fetchall()
             except sqlite3.Error as error:
                 raise translated(error, self.path, self.name) from None
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._lock:
+        with self.lock:
             try:
                 (self._connection or self._connect()).executemany(sql, rows)
             except sqlite3.Error as error:
@@ -52,7 +54,7 @@ class Database:
 
         Without `durable` there is no fsync: the commit survives the process, but perhaps not the machine.
         """
-        with self._lock:
+        with self.lock:
             connection = self._connection or self._connect()
             if connection.in_transaction:
                 yield
@@ -63,8 +65,12 @@ class Database:
             try:
                 self.query("BEGIN IMMEDIATE")
                 yield
+                began = time.perf_counter()
                 self.query("COMMIT")
+                if self.time_this_commit:
+                    self.time_this_commit(time.perf_counter() - began)
             finally:
+                self.time_this_commit = None
                 if connection.in_transaction:
                     self.query("ROLLBACK")
 
@@ -80,6 +86,10 @@ class Database:
         if disk.f_blocks and _free_bytes(disk) < 2 * size + owed + headroom:  # some file systems report no sizes
             raise file_error(errno.ENOSPC)
 
+    def bytes_in_use(self) -> int:
+        pages: int = self.query("PRAGMA page_count")[0][0] - self.query("PRAGMA freelist_count")[0][0]
+        return pages * PAGE_SIZE
+
     def shrink(self) -> None:
         """Give free pages back to the file system, a batch at a time so that the WAL stays small."""
         while self.query("PRAGMA freelist_count")[0][0] and self.query("PRAGMA auto_vacuum")[0][0]:
@@ -88,7 +98,7 @@ class Database:
         self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def script(self, sql: str) -> None:
-        with self._lock:
+        with self.lock:
             try:
                 (self._connection or self._connect()).executescript(sql)
             except sqlite3.Error as error:
@@ -97,11 +107,11 @@ class Database:
     @property
     def in_transaction(self) -> bool:
         """Whether this thread is inside `transaction`."""
-        with self._lock:
+        with self.lock:
             return self._connection is not None and self._connection.in_transaction
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._closed = True
             self._disconnect()
 
@@ -176,14 +186,14 @@ def _pause_all() -> None:
         databases = list(_databases)
     # A writer reads layers inside its transaction, so take the locks in that order too.
     for database in sorted(databases, key=lambda database: (database._immutable, id(database))):
-        database._lock.acquire()
+        database.lock.acquire()
         _paused.append(database)
         database._disconnect()
 
 
 def _resume_all() -> None:
     while _paused:
-        _paused.pop()._lock.release()
+        _paused.pop().lock.release()
 
 
 os.register_at_fork(before=_pause_all, after_in_parent=_resume_all, after_in_child=_resume_all)

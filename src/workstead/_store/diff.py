@@ -48,6 +48,12 @@ def combined(steps: Iterable[Iterable[Delta]]) -> list[Delta]:
     return [delta for _, delta in sorted(net.items()) if delta.before != delta.after]
 
 
+def paths_of(tree: Reader, ino: int) -> list[bytes]:
+    """Every name of an inode."""
+    paths = _DirectoryPaths(tree)
+    return [paths.of(parent) + b"/" + name for parent, name in tree.entries_of(ino)]
+
+
 def _affected(tree: Reader, touched: Touched) -> dict[bytes, Node]:
     """Every path that leads through a touched entry or ends at a touched inode."""
     paths = _DirectoryPaths(tree)

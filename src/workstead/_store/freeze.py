@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from workstead._store.layers import layer_path, open_layers, write_layer
 from workstead._store.store import Store
@@ -11,18 +12,19 @@ from workstead._store.touched import touched_between
 MOST_LAYERS = 4  # a missed look-up asks each one
 
 
-def freeze(store: Store, folder: Path, draft: Path, publish: Callable[[Path], str]) -> list[str]:
-    """The digests, top first, of layers that hold the tree as it is now.
+def freeze(store: Store, folder: Path, draft: Path, publish: Callable[[Path], str]) -> dict[str, Any]:
+    """The settings of a database that starts as this one is now: its `layers`, top first, and their `bytes`.
 
     A new layer is written at `draft`, and `publish` moves it into `folder` and returns its digest. The caller
     keeps layers from being deleted until something names these.
     """
     with store.pin(), ExitStack() as stack:
         tree = store.tree()
+        size = store.steps.bytes_at(tree.revision)
         digests, since = _starting_point(store, folder)
         touched = touched_between(store.database, since, tree.revision) if digests else None
         if touched is not None and not touched.entries and not touched.inodes:
-            return digests
+            return {"layers": digests, "bytes": size}
         below = [stack.enter_context(closing(layer)) for layer in open_layers(folder, digests, store.database.name)]
         if touched is not None and len(below) >= MOST_LAYERS:
             for layer in below[:-1]:  # fold all but the largest, at the bottom, into the new one
@@ -31,7 +33,7 @@ def freeze(store: Store, folder: Path, draft: Path, publish: Callable[[Path], st
         write_layer(draft, tree, below, touched)
         digests = [publish(draft), *digests]
     store.set_setting("frozen", {"layers": digests, "revision": tree.revision})
-    return digests
+    return {"layers": digests, "bytes": size}
 
 
 def _starting_point(store: Store, folder: Path) -> tuple[list[str], int]:

@@ -30,6 +30,7 @@ class Stage(Reader):
         self.nodes: dict[int, Node] = {}  # one with no links has been removed
         self.entries: dict[int, dict[bytes, int | None]] = {}
         self.created: set[int] = set()  # inodes that the database has never seen
+        self.growth = 0  # how many bytes larger its files are than the base's
         self._names: defaultdict[int, set[Entry]] | None = None
         self._numbers = inode_numbers()
 
@@ -144,12 +145,13 @@ class Stage(Reader):
     def all_or_nothing(self) -> Iterator[None]:
         """If the block raises, take back what it staged, and keep what was staged before."""
         nodes, entries = dict(self.nodes), {parent: dict(names) for parent, names in self.entries.items()}
+        growth = self.growth
         for node in nodes.values():
             self.chunks.track(None, node)  # its content must outlast being replaced in the block
         try:
             yield
         except BaseException:
-            self.nodes, self.entries, self._names = nodes, entries, None
+            self.nodes, self.entries, self.growth, self._names = nodes, entries, growth, None
             raise
 
     def new_ino(self) -> int:
@@ -158,6 +160,8 @@ class Stage(Reader):
         return ino
 
     def put(self, node: Node) -> None:
+        was = self.node(node.ino)
+        self.growth += (node.size if node.links else 0) - (was.size if was else 0)
         self.chunks.track(self.nodes.get(node.ino), node)
         self.nodes[node.ino] = node
 

@@ -98,11 +98,19 @@ class Store:
         """Keep other writers out, so that a stage begun inside cannot go stale. It all commits at the end."""
         return self.database.transaction(durable=durable)
 
-    def commit(self, stage: Stage, describe: Callable[[list[bytes]], StepRecord], *, strict: bool = False) -> int:
+    def commit(
+        self,
+        stage: Stage,
+        describe: Callable[[list[bytes]], StepRecord],
+        *,
+        strict: bool = False,
+        admit: Callable[[Stage], None] = lambda stage: None,
+    ) -> int:
         """Make `stage` the next revision, and return its number.
 
         If other steps came first, the stage is replayed over them and wins; `describe` is told at which paths
         it overrode them. With `strict`, `StaleError` is raised instead if they changed anything that it read.
+        `admit` sees the changes as they will be written, and may raise.
         """
         with self.database.transaction(durable=stage.changed):
             head, conflicts = self.steps.head(), []
@@ -116,9 +124,10 @@ class Store:
                     deltas, stage = stage.deltas(), Stage(self.tree(head), stage.chunks)
                     conflicts = replay(stage, deltas)
             if stage.changed:
+                admit(stage)
                 rows.write(stage, head + 1)
             step = describe(conflicts)
-            self.steps.add(step, head + 1, changed=stage.changed)
+            self.steps.add(step, head + 1, changed=stage.changed, growth=stage.growth)
             if step.op == "run" and not step.is_checkpoint:
                 self.running.remove(step.id)
         stage.chunks.settle()
@@ -127,6 +136,10 @@ class Store:
     def setting(self, key: str) -> Any:
         found = self.database.query("SELECT value FROM meta WHERE key = ?", (key,))
         return json.loads(found[0][0]) if found else None
+
+    def settings_text(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:
+        """Several settings in one query, still as JSON, for a caller that only wants to know if they have changed."""
+        return self.database.query(f"SELECT key, value FROM meta WHERE key IN ({'?,' * (len(keys) - 1)}?)", keys)
 
     def set_setting(self, key: str, value: Any) -> None:
         with self.database.transaction():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from workstead._errors import Error
-from workstead._fs.ledger import Door
+from workstead._fs.ledger import Ledger
 from workstead._runtime.run import Run
 from workstead._runtime.runtime import Runtime
 from workstead._tools import delete, edit, exec, find, grep, ls, read, write
@@ -40,7 +40,7 @@ class Tools:
         print(result.text, result.is_error)
     """
 
-    def __init__(self, door: Door, runtime: Runtime, *, read_only: bool = False) -> None:
+    def __init__(self, door: Ledger, runtime: Runtime, *, read_only: bool = False) -> None:
         self._door = door
         self._runtime = runtime
         self._offered = _table(runtime, read_only)
@@ -68,11 +68,24 @@ class Tools:
     ) -> ToolResult:
         """Carry out one call. `arguments` may still be JSON text. A failed call returns `is_error`, and says why."""
         try:
-            tool = self._named(name)
-            result = tool.perform(Call(self._door, self._runtime, _on_run), **checked(tool, arguments))
+            result = self._perform(self._named(name), arguments, _on_run)
         except (Error, OSError) as error:
             result = ToolResult(explain(error), is_error=True)
         return replace(result, text=result.text.encode("utf-8", "backslashreplace").decode())
+
+    def _perform(
+        self, tool: Tool, arguments: Mapping[str, Any] | str | None, on_run: Callable[[Run], object] | None
+    ) -> ToolResult:
+        self._door.authority.refresh()
+        self._door.authority.require_gate()
+        try:
+            result = tool.perform(Call(self._door, self._runtime, on_run), **checked(tool, arguments))
+        except OSError as error:
+            self._door.account("read" if tool.read_only else "delete" if tool is delete.TOOL else "write", error)
+            raise
+        if tool.name != "exec":
+            self._door.account(tool.name, None)
+        return result
 
     def _named(self, name: str) -> Tool:
         if not isinstance(name, str) or name not in self._offered:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Metadata = tuple[int, int, int]  # mode with its type bits, size, mtime in nanoseconds
 
-_TREES = (b"/workspace/", b"/home/agent/", b"/tmp/")
+_TREES = (b"/workspace/", b"/home/agent/", b"/tmp/", b"/secrets/")
 _SMALL_FILE = 256 * 1024
 _READ_AHEAD_BYTES = 2 << 20
 
@@ -37,6 +37,7 @@ class RemoteFiles:
         self._guard = guard
         self.unforeseen: str | None = None  # the first thing that a speculative run should not have met
         self.notices: list[str] = []
+        self.used: list[bytes] = []  # of the files that were read ahead, for the audit
         self.forget()
 
     def stat(self, path: bytes) -> Metadata:
@@ -82,8 +83,11 @@ class RemoteFiles:
             return self.system.read(path)
         if path not in self._read_ahead:
             self._read_siblings(path)
-        data = self._read_ahead.pop(path, None)
-        return self._ask("read", _real(path)) if data is None else data
+        if (data := self._read_ahead.pop(path, None)) is None:
+            data = self._ask("read", _real(path))
+        else:
+            self.used.append(_real(path))
+        return data
 
     def readlink(self, path: bytes) -> bytes:
         self._meet("it meets a symbolic link")

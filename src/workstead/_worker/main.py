@@ -4,6 +4,7 @@ import _thread
 import os
 import resource
 import sys
+import time
 
 from workstead._worker.channel import Channel
 from workstead._worker.host import Host
@@ -21,10 +22,13 @@ def serve(incoming: int, outgoing: int, lifeline: int, memory: int) -> None:
 
     host = Host(Channel(incoming, outgoing))
     engines = {"shell": ShellEngine(host)}
+    cpu_seconds = time.process_time()
     try:
         while True:
             name, *job = host.channel.receive()
-            host.tell("done", *engines[name].run(*job))
+            answer = engines[name].run(*job)
+            before, cpu_seconds = cpu_seconds, time.process_time()
+            host.tell("done", cpu_seconds - before, *answer)
             engines[name].prepare()
     except (EOFError, BrokenPipeError):
         os._exit(0)

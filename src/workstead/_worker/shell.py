@@ -35,12 +35,13 @@ class ShellEngine:
         if is_first or self._shell is None:
             self._shell, self._spare = self._spare or self._new_shell(*self._settings), None
         if manner == "guarded":
-            return self._run_guarded(self._shell, source, Guard(*rest))
+            return *self._run_guarded(self._shell, source, Guard(*rest)), self._files.used
         from workstead._worker.live import run_live
 
         shell, self._shell = self._shell, None
         self._files.begin(None)
-        return run_live(shell, self._host, self._files, self._new_shell, source, *rest), self._files.notices
+        exit_code = run_live(shell, self._host, self._files, self._new_shell, source, *rest)
+        return exit_code, self._files.notices, self._files.used
 
     def _run_guarded(self, shell: Bash, source: str, guard: Guard) -> tuple[int, bytes, bytes, str | None]:
         """The engine's synchronous call is twenty times cheaper than its live one. The output goes to the guard."""

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from workstead._git.api import Git
     from workstead._history import History
     from workstead._tools import Tools
+    from workstead._workspace.policy import Policy
 
 
 class Workspace:
@@ -71,6 +72,7 @@ class Workspace:
             self.runtime = Runtime(self.name, self._ledger, mirror, self._network, backends, absent)
             resources.callback(self.runtime._close)
             self._resources = resources.pop_all()
+        self._ledger.facade = self  # or `open(name).fs.read_text(path)` would lose its workspace half way
         _open_here.add(self)
         recorder.time("find", found - began)
         recorder.time("attach", time.perf_counter() - found)
@@ -86,6 +88,12 @@ class Workspace:
         from workstead._egress.api import Egress
 
         return Egress(self._network)
+
+    @cached_property
+    def policy(self) -> "Policy":
+        from workstead._workspace.policy import Policy
+
+        return Policy(self._ledger)
 
     @cached_property
     def secrets(self) -> "Secrets":
@@ -121,10 +129,11 @@ class Workspace:
         stdin: Stdin = None,
         args: Any = None,
         timeout: float | None = 600,
+        secret_files: Mapping[str, str | bytes] | None = None,
         on_output: OnOutput | None = None,
     ) -> Result:
         """Run a command and wait for it. The options are those of `runtime.exec`."""
-        return self.runtime._run(source, backend, cwd, env, stdin, args, timeout, on_output)
+        return self.runtime._run(source, backend, cwd, env, stdin, args, timeout, secret_files, on_output)
 
     def fork(self, name: str) -> "Workspace":
         """Open a new workspace that starts with this one's present files and settings, sharing their storage.
@@ -170,6 +179,7 @@ class Workspace:
         """Cancel this workspace's runs, end its processes and let go of its files. Nothing needs saving."""
         self.runtime._require_outside_runs()
         _open_here.discard(self)
+        self._ledger.facade = None
         self._resources.close()
 
     def __enter__(self) -> Self:

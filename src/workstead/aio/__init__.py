@@ -7,8 +7,23 @@ async with workstead.aio.open("acme/bug-17") as ws:
 
 from workstead.aio._files import File, Files
 from workstead.aio._git import Git
+from workstead.aio._guard import Audit, Egress, Policy, Secrets
 from workstead.aio._history import History
 from workstead.aio._runtime import Run, Runtime
 from workstead.aio._workspace import Tools, Workspace, open
 
-__all__ = ["File", "Files", "Git", "History", "Run", "Runtime", "Tools", "Workspace", "open"]
+__all__ = [
+    "Audit",
+    "Egress",
+    "File",
+    "Files",
+    "Git",
+    "History",
+    "Policy",
+    "Run",
+    "Runtime",
+    "Secrets",
+    "Tools",
+    "Workspace",
+    "open",
+]

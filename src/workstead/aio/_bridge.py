@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import functools
+import inspect
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable
@@ -14,6 +15,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 C = TypeVar("C", bound=AbstractAsyncContextManager[Any])
+
+_callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop] = contextvars.ContextVar("callers_loop")
 
 
 class Wrapper(Generic[S]):
@@ -32,7 +35,9 @@ os.register_at_fork(after_in_child=_executor.cache_clear)
 
 async def in_thread(work: Callable[[], T], if_abandoned: Callable[[T], object] | None = None) -> T:
     """For work that ends by itself. Cancelling cannot stop it, so `if_abandoned` gets what nobody waited for."""
-    future = _executor().submit(contextvars.copy_context().run, work)
+    context = contextvars.copy_context()
+    context.run(_callers_loop.set, asyncio.get_running_loop())
+    future = _executor().submit(context.run, work)
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
@@ -62,6 +67,24 @@ def awaitable(
     @functools.wraps(method)
     async def call(self: Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await (in_own_thread if waits else in_thread)(lambda: method(self._blocking, *args, **kwargs))
+
+    return call
+
+
+def taking_async(function: Callable[P, T]) -> Callable[P, T]:
+    """For use by `in_thread`: each async function among the arguments, or listed there, runs on the caller's loop."""
+
+    def blocking(given: Any) -> Any:
+        if isinstance(given, list | tuple) and any(map(inspect.iscoroutinefunction, given)):
+            return [blocking(item) for item in given]
+        if not inspect.iscoroutinefunction(given):
+            return given
+        loop = _callers_loop.get()
+        return lambda *args: asyncio.run_coroutine_threadsafe(given(*args), loop).result()
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> T:
+        return function(*map(blocking, args), **{key: blocking(value) for key, value in kwargs.items()})
 
     return call
 

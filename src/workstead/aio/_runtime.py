@@ -1,6 +1,5 @@
 import asyncio
 import functools
-import inspect
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Concatenate
@@ -9,7 +8,7 @@ from workstead._runtime.backend import Backend
 from workstead._runtime.result import Result
 from workstead._runtime.run import Run as BlockingRun
 from workstead._runtime.runtime import Runtime as Blocking
-from workstead.aio._bridge import P, Wrapper, awaitable, in_thread, iterable
+from workstead.aio._bridge import P, Wrapper, awaitable, in_thread, iterable, taking_async
 
 
 class Run(Wrapper[BlockingRun]):
@@ -42,9 +41,6 @@ def _giving_a_run(
 ) -> Callable[Concatenate[Wrapper[Blocking], P], Coroutine[Any, Any, Run]]:
     @functools.wraps(method)
     async def call(self: Wrapper[Blocking], /, *args: P.args, **kwargs: P.kwargs) -> Run:
-        if inspect.iscoroutinefunction(callback := kwargs.get("on_output")):
-            loop = asyncio.get_running_loop()
-            kwargs["on_output"] = lambda event: asyncio.run_coroutine_threadsafe(callback(event), loop).result()
         return Run(await in_thread(lambda: method(self._blocking, *args, **kwargs), if_abandoned))
 
     return call
@@ -53,7 +49,7 @@ def _giving_a_run(
 class Runtime(Wrapper[Blocking]):
     """See `workstead.Runtime`."""
 
-    exec = _giving_a_run(Blocking.exec, if_abandoned=BlockingRun.kill)
+    exec = _giving_a_run(taking_async(Blocking.exec), if_abandoned=BlockingRun.kill)
     get = _giving_a_run(Blocking.get, if_abandoned=None)
     route = awaitable(Blocking.route)
 

@@ -8,9 +8,20 @@ from workstead._runtime.run import Run as BlockingRun
 from workstead._tools import ToolResult
 from workstead._tools import Tools as BlockingTools
 from workstead._workspace import workspace as blocking
-from workstead.aio._bridge import Closing, Opening, P, Wrapper, awaitable, immediate, in_own_thread, opening
+from workstead.aio._bridge import (
+    Closing,
+    Opening,
+    P,
+    Wrapper,
+    awaitable,
+    immediate,
+    in_own_thread,
+    opening,
+    taking_async,
+)
 from workstead.aio._files import Files
 from workstead.aio._git import Git
+from workstead.aio._guard import Audit, Egress, Policy, Secrets
 from workstead.aio._history import History
 from workstead.aio._runtime import Runtime
 
@@ -68,8 +79,14 @@ class Workspace(Closing[blocking.Workspace]):
         self.git = Git(workspace.git)
         self.history = History(workspace.history)
         self.tools = Tools(workspace.tools)
+        self.audit = Audit(workspace.audit)
+        self.egress = Egress(workspace.egress)
+        self.policy = Policy(workspace.policy)
+        self.secrets = Secrets(workspace.secrets)
 
     run = _killed_if_cancelled(blocking.Workspace.run)
+    health = awaitable(blocking.Workspace.health)
+    usage = awaitable(blocking.Workspace.usage)
     save_template = awaitable(blocking.Workspace.save_template)
 
     def fork(self, name: str) -> "Opening[Workspace]":
@@ -79,4 +96,4 @@ class Workspace(Closing[blocking.Workspace]):
         return self
 
 
-open = opening(blocking.open, Workspace)
+open = opening(taking_async(blocking.open), Workspace)

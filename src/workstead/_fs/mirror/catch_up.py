@@ -7,16 +7,24 @@ from workstead._fs.mirror.index import Index
 from workstead._fs.mirror.scan import compare
 from workstead._fs.paths import DURABLE_TREES, is_within
 from workstead._host.directory import entered, remove
+from workstead._policy.rules import Rules
 from workstead._store import Node, Store, Tree
 
 
-def catch_up(root: Path, index: Index, store: Store, tree: Tree, *, live: bool) -> None:
-    """Make the directory `tree`, in time proportional to what changed if history still reaches back to the index."""
+def catch_up(root: Path, index: Index, store: Store, tree: Tree, rules: Rules, *, live: bool) -> None:
+    """Make the directory `tree` less what is hidden.
+
+    This takes time in proportion to what changed, if history still reaches back to the index.
+    """
     targets: dict[bytes, Node | None]
     if index.revision is None or index.revision < store.horizon:
         targets = dict.fromkeys(path for path, _ in index.items())
         targets.update(tree.descendants(b"", tree.root))
-        targets = {path: node for path, node in targets.items() if not (got := index.get(path)) or got.node != node}
+        targets = {
+            path: node
+            for path, node in targets.items()
+            if not (got := index.get(path)) or got.node != node or rules.hides(path, node, tree)
+        }
     else:
         targets = {delta.path: delta.after for delta in store.deltas(index.revision, tree.revision)}
     targets.update((path, tree.find(path)) for path in index.behind - targets.keys())
@@ -26,6 +34,8 @@ def catch_up(root: Path, index: Index, store: Store, tree: Tree, *, live: bool) 
             if index.get(path):
                 break
     targets = {path: node for path, node in targets.items() if any(is_within(path, top) for top in DURABLE_TREES)}
+    if rules.hidden:
+        targets = {path: None if rules.hides(path, node, tree) else node for path, node in targets.items()}
     index.behind.update(targets)
     index.revision = tree.revision
     Checkout(root, index, store.chunks(), targets, live=live).run()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from workstead._store import Node
 
-_VERSION = 1
+_VERSION = 2
 _LONGEST_CLOCK_WAIT = 0.025
 
 Stamp = tuple[int, ...]
@@ -52,6 +52,7 @@ class Index:
         self.directories: dict[bytes, dict[bytes, Record]] = {}
         self.revision: int | None = None  # the tree that the records describe, except at the paths in `behind`
         self.behind: set[bytes] = set()
+        self.hidden: tuple[str, ...] = ()  # the patterns of what was left out
 
     def get(self, path: bytes) -> Record | None:
         folder, _, name = path.rpartition(b"/")
@@ -88,7 +89,7 @@ class Index:
     def save(self, path: Path, step_id: str | None) -> None:
         """`step_id` is that of the revision, whose number a database restored from backup might use again."""
         rows = [(inner, host_ino, stamp, *node) for inner, (host_ino, stamp, node) in self.items()]
-        data = marshal.dumps((_VERSION, _boot_id(), self.revision, step_id, self.behind, rows))
+        data = marshal.dumps((_VERSION, _boot_id(), self.revision, step_id, self.behind, self.hidden, rows))
         with suppress(OSError):
             path.write_bytes(zlib.crc32(data).to_bytes(4) + data)
 
@@ -98,10 +99,10 @@ class Index:
         with suppress(OSError, ValueError, EOFError):
             saved = path.read_bytes()
             if zlib.crc32(saved[4:]).to_bytes(4) == saved[:4]:
-                version, boot_id, revision, step_id, behind, rows = marshal.loads(saved[4:])
+                version, boot_id, revision, step_id, behind, hidden, rows = marshal.loads(saved[4:])
                 # The directory is never synced, so after a power cut a file may have its stamp but not its content.
                 if (version, boot_id) == (_VERSION, _boot_id()):
-                    index.revision, index.behind = revision, behind
+                    index.revision, index.behind, index.hidden = revision, behind, hidden
                     for row in rows:
                         index.set(row[0], Record(row[1], row[2], Node._make(row[3:])))
                     return index, step_id

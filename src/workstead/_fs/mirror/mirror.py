@@ -1,27 +1,28 @@
 """Keep the directory in step with the database: bring it up to date before a run, and collect it after."""
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from workstead._errors import Error, file_error
+from workstead._errors import Error
+from workstead._fs.authority import Warden
 from workstead._fs.changes import Change, changes_of
-from workstead._fs.ledger import Errand, Ledger, conflict_notices, name_some
+from workstead._fs.ledger import Errand, Ledger
 from workstead._fs.mirror import bell
-from workstead._fs.mirror.catch_up import catch_up, discard_differences
-from workstead._fs.mirror.index import Index
-from workstead._fs.mirror.scan import Reading, compare
+from workstead._fs.mirror.directory import Directory, without_host_path
 from workstead._fs.mirror.tenancy import Tenancy, Tenant, Visit
-from workstead._fs.paths import DURABLE_TREES
+from workstead._fs.mirror.watchdog import Watchdog
 from workstead._host.timers import Timer
-from workstead._store import Delta, StepRecord, combined, replay
+from workstead._policy.refusals import RefusedError, about
+from workstead._policy.review import added_bytes
+from workstead._policy.rules import UNLIMITED
+from workstead._store import Delta, StepRecord, combined
 
 CHECKPOINT_SECONDS = 60.0
-DIRECTORY = "directory"
-INDEX = "directory.index"
+
+_RULES_CHANGED = "The policy's paths were changed, which ended the container's processes."
 
 
 class Collected(NamedTuple):
@@ -32,41 +33,50 @@ class Collected(NamedTuple):
 class Mirror:
     """The directory belongs to one process at a time, for as long as it has a tenant there.
 
-    The database is the truth. Only what happens under a tenant's eye is collected: whatever differs when the
-    first tenant arrives (a crash's leftovers, a cleaner's deletions) is put back as the database has it.
+    The database is the truth. Only what happens under a tenant's eye is collected. A directory cannot tell writers
+    apart, so when policy refuses a change, every process is ended and all that is unsaved is put back.
     """
 
     def __init__(self, ledger: Ledger, home: Path) -> None:
         self.ledger = ledger
         self.home = home  # holds other workspaces, so no tenant may see it
-        self.root = ledger.folder / DIRECTORY
+        self.directory = Directory(ledger)
         self.tenancy = Tenancy(ledger.folder)
         self.on_ownership: Callable[[bool], None] = lambda owned: None
         self._lock = threading.RLock()
-        self._index = Index()
-        self._mounted: list[tuple[int, int]] = []
+        self._watchdog = Watchdog(ledger, self.directory, self.tenancy, self._halt)
         self._checkpoint: Timer | None = None
         self._unattended = False  # a process outlived its run, and may have written since
-        self._doubtful = False  # a collection failed, so the directory holds changes that were never accepted
+        self._may_be_asking = False  # the gate, with the lock held
+        self._overflow: RefusedError | None = None  # why the watchdog has ended the processes
         self._untold: list[str] = []  # notices of background steps, for the next run's result
-        self._told_unstorable: set[bytes] = set()
         self._close_bell: Callable[[], None] = lambda: None
         ledger.run_errand = self._run_errand
 
     def admit(self, tenant: Tenant) -> bool:
         """Prepare the directory for a tenant to mount. False if another process has it."""
         tenancy = self.tenancy
-        with self._lock:
-            if not tenancy.tenants:
-                if not tenancy.ownership.acquire(wait=False):
-                    return False
+        with self._lock, without_host_path():
+            if tenancy.tenants:
+                self._save_background()
+                self.directory.catch_up(live=tenancy.busy)
+            elif not tenancy.ownership.acquire(wait=False):
+                return False
+            else:
                 try:
-                    self._take_over()
-                except BaseException as error:
+                    self.directory.open()
+                    self._close_bell = bell.answer(self.ledger.folder, self._answer_bell).close
+                    self.on_ownership(True)
+                except BaseException:
                     self._hand_back()
-                    raise _without_host_path(error) from None
+                    raise
             tenancy.tenants = [*tenancy.tenants, tenant]
             return True
+
+    def read_only_tops(self, most: int) -> list[bytes]:
+        """For a tenant that has been admitted."""
+        with self._lock:
+            return [path for path, _ in zip(self.directory.read_only_tops(), range(most), strict=False)]
 
     def dismiss(self, tenant: Tenant) -> None:
         """Call this once all of a tenant's processes have ended."""
@@ -75,28 +85,26 @@ class Mirror:
             if tenant not in tenancy.tenants:
                 return
             try:
-                if self.intact():
+                if self.directory.intact():
                     self._save_background()
             finally:
                 tenancy.tenants = [other for other in tenancy.tenants if other is not tenant]
                 self._settle()
 
-    def intact(self) -> bool:
-        """False once the directories that tenants mounted have been deleted under them."""
-        try:
-            return self._identities() == self._mounted
-        except FileNotFoundError:
-            return False
+    def begin(self, started: StepRecord, tenant: Tenant, warden: Warden | None) -> bool:
+        """Bring the directory up to date for a run. False if a refusal has just ended its tenant.
 
-    def begin(self, started: StepRecord) -> None:
-        """Bring the directory up to date for a run whose tenant has been admitted. `started` is for its checkpoints."""
+        `started` is what its checkpoints are recorded as.
+        """
         visits = self.tenancy.visits
-        with self._lock:
+        with self._lock, without_host_path():
             try:
-                if not visits and self._doubtful and not self._unattended:
-                    self._discard_differences()
+                if not visits and self.directory.doubtful and not self._unattended:
+                    self.directory.discard_differences()
                 self._save_background()
-                visit = Visit(started)
+                if tenant.stopped:
+                    return False
+                visit = Visit(started, warden or Warden(self.ledger.authority, started.id))
                 visit.notices, self._untold = self._untold, []
                 for other in visits.values():
                     other.shared_with.add(started.id)
@@ -104,10 +112,13 @@ class Mirror:
                 # From here on it is `busy`, so no isolate under `auto` commits behind the catch-up.
                 visits[started.id] = visit
                 self.tenancy.publish()
-                self._catch_up(starting=1)
-            except BaseException as error:
+                self.directory.catch_up(live=self.tenancy.has_processes or len(visits) > 1)
+                if self.ledger.authority.rules.max_run < UNLIMITED:
+                    visit.scratch_bytes = self._watchdog.measure_scratch().bytes
+                return True
+            except BaseException:
                 visits.pop(started.id, None)
-                raise _without_host_path(error) from None
+                raise
             finally:
                 self._settle()
 
@@ -116,17 +127,25 @@ class Mirror:
         with self._lock:
             visit = self.tenancy.visits[ended.id]
             try:
+                if visit.refusal:
+                    raise visit.refusal
                 if visit.shared_with:
                     visit.notices.append(
                         f"This step is shared: it ran beside {', '.join(sorted(visit.shared_with)[:5])} in one "
                         "directory, so a change made by either may be listed under the other."
                     )
-                deltas, notices = self._collect(ended.noting(visit.notices, shared_with=sorted(visit.shared_with)))
+                self._overflow = self._overflow or self._watchdog.check_scratch()
+                step = ended.noting(visit.notices, shared_with=sorted(visit.shared_with))
+                deltas, notices = self._collect(step, visit, even_if_empty=True)
                 return Collected(changes_of(combined([*visit.saved, deltas])), [*visit.notices, *notices])
+            except RefusedError as refusal:
+                if refusal is visit.refusal:
+                    raise
+                raise self._put_back(refusal, visit) from None
             except OSError:
                 if len(self.tenancy.visits) == 1 and not self._unattended:
                     with suppress(OSError):  # what was refused may be what fills the disk
-                        self._discard_differences()
+                        self.directory.discard_differences()
                 raise
             finally:
                 del self.tenancy.visits[ended.id]
@@ -141,11 +160,29 @@ class Mirror:
             bell.ring(self.ledger.folder, errand)
         elif errand is Errand.CHECKPOINT:
             self._take_checkpoint()
-        elif errand is Errand.CATCH_UP or not tenancy.visits:
+        elif errand is Errand.END_PROCESSES:
+            for visit in list(tenancy.visits.values()):
+                visit.notices.append(_RULES_CHANGED)
+            self._untold += [_RULES_CHANGED] * (tenancy.has_processes and not tenancy.visits)
+            self._end_processes()
+        elif errand is Errand.CATCH_UP:
+            self._catch_up()
+        elif not tenancy.visits:
             # On a full disk files must still be read and removed, and the next run meets the error.
             with self._lock, suppress(OSError, Error):
                 if tenancy.tenants:
-                    (self._catch_up if errand is Errand.CATCH_UP else self._save_background)()
+                    self._save_background()
+
+    def _catch_up(self) -> None:
+        while not self._lock.acquire(timeout=0.02):
+            if self._may_be_asking:  # which can take as long as a person does; the collection catches up afterwards
+                return
+        try:
+            with suppress(OSError, Error):
+                if self.tenancy.tenants:
+                    self.directory.catch_up(live=self.tenancy.busy)
+        finally:
+            self._lock.release()
 
     def _answer_bell(self, errand: Errand) -> None:
         if self.tenancy.ownership.held:
@@ -156,7 +193,10 @@ class Mirror:
         self.tenancy.publish()
         if self.tenancy.visits or (self._unattended and self.tenancy.tenants):
             self._checkpoint = self._checkpoint or Timer(CHECKPOINT_SECONDS, self._take_checkpoint)
+            with suppress(OSError):
+                self._watchdog.wake()
             return
+        self._watchdog.rest()
         if self._checkpoint:
             self._checkpoint.cancel()
         self._checkpoint = None
@@ -169,12 +209,16 @@ class Mirror:
                 self._checkpoint.cancel()
             self._checkpoint = None
             try:
-                if visit := next(iter(self.tenancy.visits.values()), None):
-                    deltas, notices = self._collect(visit.started, even_if_empty=False)
+                if visit := next((visit for visit in self.tenancy.visits.values() if not visit.refusal), None):
+                    tree = self.ledger.store.tree()
+                    deltas, notices = self._collect(visit.started, visit, even_if_empty=False)
                     visit.saved.append(deltas)
                     visit.notices += notices
+                    visit.added += added_bytes(deltas, tree)
                 elif self.tenancy.tenants:
                     self._save_background()
+            except RefusedError:  # the run may yet remove what is in the way
+                pass
             except (OSError, Error) as error:  # the next one tries again, and the run's end reports it
                 import logging
 
@@ -185,112 +229,67 @@ class Mirror:
     def _save_background(self) -> None:
         """Make a step of what processes that outlived their runs have written."""
         if self._unattended and not self.tenancy.visits:
-            _, notices = self._collect(self.ledger.new_step("background"), even_if_empty=False)
-            self._untold = [*self._untold, *notices][-10:]
-
-    def _collect(self, step: StepRecord, *, even_if_empty: bool = True) -> tuple[list[Delta], list[str]]:
-        index, stage = self._index, self.ledger.store.stage()
-        self._unattended = self.tenancy.has_processes
-        self._doubtful = True
-        with self.ledger.abandoning(stage.chunks):
             try:
-                self._unlock_trees()
-                differences = compare(self.root, index)
-                mapped = {ino for tenant in self.tenancy.tenants for ino in tenant.mapped_inodes()}
-                reading = Reading(self.root, index, stage, differences, mapped)
-            except OSError as error:
-                raise _without_host_path(error) from None
-            deltas = reading.deltas
-            if all(delta.is_directory_time for delta in deltas):
-                deltas = []
-            notices = _unstorable_notices(set(differences.unstorable) - self._told_unstorable)
-            self._told_unstorable = set(differences.unstorable)
-            overridden = replay(stage, deltas)
+                _, notices = self._collect(self.ledger.new_step("background"), None, even_if_empty=False)
+                self._untold = [*self._untold, *notices][-10:]
+            except RefusedError as refusal:
+                self._put_back(refusal, None)
 
-            def describe(conflicts: list[bytes]) -> StepRecord:
-                notices.extend(conflict_notices(sorted({*overridden, *conflicts})))
-                return step.noting(notices)
+    def _collect(self, step: StepRecord, visit: Visit | None, *, even_if_empty: bool) -> tuple[list[Delta], list[str]]:
+        warden = visit.warden if visit else Warden(self.ledger.authority)
+        if self._overflow:
+            raise warden.deny("write", self._overflow)
+        if visit:
+            warden.added = visit.added
+            if self.ledger.authority.rules.max_run < UNLIMITED:
+                warden.added += max(0, self._watchdog.measure_scratch().bytes - visit.scratch_bytes)
+        self._unattended = self.tenancy.has_processes
+        mapped = {ino for tenant in self.tenancy.tenants for ino in tenant.mapped_inodes()}
+        self._may_be_asking = is_gated = self.ledger.authority.gate.present
+        try:
+            return self.directory.collect(step, warden, mapped, even_if_empty=even_if_empty)
+        finally:
+            self._may_be_asking = False
+            if is_gated and self._unattended:
+                self._catch_up()
 
-            if deltas or even_if_empty:
-                revision = self.ledger.commit(stage, describe)
-                if index.revision == revision - 1 and not index.behind:
-                    index.revision = revision
-                else:  # other steps came between, and the merge may have changed what these paths hold
-                    index.behind.update(delta.path for delta in deltas)
-        reading.apply_to_index()
-        self._doubtful = False
-        return deltas, notices
+    def _halt(self, overflow: RefusedError) -> None:
+        """The processes go first: the lock may be held for as long as a gate takes."""
+        self._overflow = overflow
+        self._end_processes()
+        with self._lock, suppress(OSError, Error):
+            self._watchdog.rest()
+            self._save_background()
+            self._settle()
 
-    def _catch_up(self, starting: int = 0) -> None:
-        """`starting` is how many of the runs in progress have no process yet."""
-        store = self.ledger.store
-        with store.exclusive(durable=False):  # waits for a commit that began before `busy` was set
-            tree = store.tree()
-        if tree.revision != self._index.revision or self._index.behind:
-            with store.pin():
-                catch_up(
-                    self.root,
-                    self._index,
-                    store,
-                    tree,
-                    live=self.tenancy.has_processes or len(self.tenancy.visits) > starting,
-                )
+    def _put_back(self, refusal: RefusedError, own: Visit | None) -> RefusedError:
+        """Undo all that is unsaved, and return what to tell the run `own`."""
+        others = [visit for visit in self.tenancy.visits.values() if visit is not own]
+        had_processes = self.tenancy.has_processes
+        self._end_processes()
+        for visit in others:
+            visit.refusal = visit.refusal or about(refusal, "It shared the container with a run that was refused")
+        if own is None:
+            ended = "Background processes were ended, and their last changes were not saved"
+            self._untold = [*self._untold, f"{about(refusal, ended).strerror}."][-10:]
+        self._unattended, self._overflow = False, None
+        with suppress(OSError):  # then it is still doubtful, and the next run does this
+            self.directory.doubtful = True
+            self.directory.discard_differences()
+            if refusal.involves_scratch:
+                self._watchdog.clear_scratch(own.began_ns if own else self._watchdog.began_ns)
+        return about(refusal, "The container's other processes were ended") if had_processes else refusal
 
-    def _take_over(self) -> None:
-        self.root.mkdir(0o700, exist_ok=True)
-        for top in self._tops():
-            top.mkdir(parents=True, exist_ok=True)
-        self.ledger.scratch.prepare()
-        self._mounted = self._identities()
-        index, step_id = Index.load(self.ledger.folder / INDEX)
-        if index.revision and self.ledger.store.steps.id_at(index.revision) != step_id:
-            index.revision = None
-        self._index = index
-        self._discard_differences()
-        self._catch_up()
-        self._close_bell = bell.answer(self.ledger.folder, self._answer_bell).close
-        self.on_ownership(True)
+    def _end_processes(self) -> None:
+        for tenant in self.tenancy.tenants:
+            tenant.stop()
 
     def _hand_back(self) -> None:
-        index, self._index = self._index, Index()
-        self._unattended = False
+        self._unattended, self._overflow = False, None
         try:
             close_bell, self._close_bell = self._close_bell, lambda: None
             close_bell()
             self.on_ownership(False)
-            if index.revision is not None:
-                index.save(self.ledger.folder / INDEX, self.ledger.store.steps.id_at(index.revision))
+            self.directory.close()
         finally:
             self.tenancy.ownership.release()
-
-    def _discard_differences(self) -> None:
-        self._unlock_trees()
-        discard_differences(self.root, self._index)
-        self._doubtful = False
-
-    def _unlock_trees(self) -> None:
-        # No command could start in a working directory that an earlier one had locked.
-        for top in (*self._tops(), self.ledger.scratch.directory):
-            if (mode := top.stat().st_mode) & 0o700 != 0o700:
-                top.chmod(mode | 0o700)
-
-    def _identities(self) -> list[tuple[int, int]]:
-        mounted = (mounted.directory for mounted in self.ledger.mounts.values())
-        found = map(os.stat, (*self._tops(), self.ledger.scratch.directory, *mounted))
-        return [(status.st_dev, status.st_ino) for status in found]
-
-    def _tops(self) -> list[Path]:
-        return [self.root / os.fsdecode(tree[1:]) for tree in DURABLE_TREES]
-
-
-def _unstorable_notices(paths: set[bytes]) -> list[str]:
-    if not paths:
-        return []
-    shown = name_some([path[:200] for path in sorted(paths)])
-    return [f"Not saved: {shown}. A workspace holds no FIFO, socket, or path over 4,095 bytes; /tmp does."]
-
-
-def _without_host_path(error: BaseException) -> BaseException:
-    if isinstance(error, OSError) and error.errno and error.filename:
-        return file_error(error.errno, detail="the container's directory")
-    return error

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
 from workstead._fs.paths import DURABLE_TREES, PATH_MAX
-from workstead._host.directory import MOVED_AWAY, entered, open_file
+from workstead._host.directory import MOVED_AWAY, entered, listing, open_file
 from workstead._store import CHUNK_SIZE, Delta, Node, Stage, storable_time
 
 STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
@@ -50,18 +50,12 @@ def compare(root: Path, index: Index) -> Differences:
 
 
 def _list(root: Path, folder: bytes) -> list[tuple[bytes, os.stat_result]]:
-    found = []
     try:
-        with entered(root, folder) as fd:
-            for name in os.listdir(fd):
-                try:
-                    found.append((os.fsencode(name), os.lstat(name, dir_fd=fd)))
-                except FileNotFoundError:
-                    continue
+        return listing(root, folder)
     except OSError as error:
         if error.errno not in MOVED_AWAY or folder in DURABLE_TREES:
             raise
-    return found
+    return []
 
 
 class Reading:

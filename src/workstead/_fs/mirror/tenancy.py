@@ -1,17 +1,28 @@
 """Who is using the directory: which process owns it, its tenants, and their runs."""
 
 import threading
+import time
 from pathlib import Path
 from typing import Protocol
 
+from workstead._fs.authority import Warden
 from workstead._host.locks import FileLock
+from workstead._policy.refusals import RefusedError
 from workstead._store import Delta, StepRecord
 
 
 class Tenant(Protocol):
     """Something that has the directory mounted."""
 
+    stopped: bool
+
     def has_processes(self) -> bool: ...
+
+    def stop(self) -> None:
+        """Returns once all of its processes have ended."""
+
+    def nameless_bytes(self) -> int:
+        """The room taken on the directory's disk by files that its processes have deleted, and still hold open."""
 
     def mapped_inodes(self) -> set[int]:
         """The files that its processes could write through memory, which need not move a file's times."""
@@ -20,8 +31,13 @@ class Tenant(Protocol):
 class Visit:
     """A run in progress."""
 
-    def __init__(self, started: StepRecord) -> None:
+    def __init__(self, started: StepRecord, warden: Warden) -> None:
         self.started = started
+        self.warden = warden
+        self.began_ns = time.time_ns()
+        self.scratch_bytes = 0  # what /tmp held then, if the run has a quota
+        self.added = 0  # bytes, by its checkpoints
+        self.refusal: RefusedError | None = None  # set if its changes were put back along with another's
         self.shared_with: set[str] = set()
         self.saved: list[list[Delta]] = []  # by its checkpoints
         self.notices: list[str] = []

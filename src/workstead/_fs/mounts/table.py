@@ -1,14 +1,15 @@
 """A workspace's mounts."""
 
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from workstead._errors import ConflictError
 from workstead._fs.mounts.mount import Mount
 from workstead._fs.mounts.mounted import CACHES, Mounted
 from workstead._fs.paths import is_within, to_text
-from workstead._store import Stage
+from workstead._policy.patterns import Patterns
+from workstead._store import Node, Stage
 
 
 class Mounts(dict[bytes, Mounted]):
@@ -24,6 +25,17 @@ class Mounts(dict[bytes, Mounted]):
 
     def lie_within(self, path: bytes) -> bool:
         return any(is_within(point, path) for point in self)
+
+    def covered_by(self, patterns: Patterns) -> Iterator[tuple[bytes, Node]]:
+        """The highest paths in the mounts that the patterns cover."""
+        for point, mounted in self.items():
+            waiting = [(point, mounted.root)] if patterns else []
+            while waiting:
+                path, node = waiting.pop()
+                if patterns.covers(path):
+                    yield path, node
+                elif node.is_dir and patterns.may_cover_beneath(path):
+                    waiting += [(path + b"/" + name, inner) for name, inner in mounted.children(node).items()]
 
     def make_points(self, stage: Stage) -> None:
         """Put back the directories under the mounts, which a restore to an earlier time takes away."""

@@ -6,9 +6,10 @@ from contextlib import suppress
 from workstead._errors import InvalidArgumentError
 from workstead._fs.paths import AnyPath, to_text
 from workstead._fs.search.lines import Match, Searcher
-from workstead._fs.search.names import expand, find, name_test, split
+from workstead._fs.search.names import expand, find
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
+from workstead._policy.globs import name_test, split
 
 __all__ = ["Match", "glob", "grep"]
 

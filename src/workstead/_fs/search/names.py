@@ -1,88 +1,24 @@
-"""Globs: `*`, `?`, `[..]`, `**` and `{a,b}`, with a backslash to escape any of them."""
+"""Find the paths that match a glob."""
 
 import errno
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from workstead._errors import InvalidArgumentError, file_error
+from workstead._errors import file_error
 from workstead._fs.paths import AnyPath, to_bytes, to_text
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
+from workstead._policy import globs
+from workstead._policy.globs import NameTest, is_wild, name_test, split
 
-_MAX_ALTERNATIVES = 1024
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
-_GLOB_TOKEN = re.compile(r"\\[^/]|\[[!^]?+\]?+(?:\[:\w+:\]|[^\]/])*+\]|.", re.DOTALL)
-
-_Test = Callable[[str], object]
-_Segments = list[_Test | str]  # a test of one name, "**" or ".."
+_Segments = list[NameTest | str]  # a test of one name, "**" or ".."
 _States = frozenset[tuple[int, int]]  # which alternative, and how many of its segments have matched
 
 
 def expand(pattern: str) -> list[list[str]]:
-    """A glob's tokens, once for each choice among its braces."""
-    tokens = _GLOB_TOKEN.findall(to_text(to_bytes(pattern)))
-    if not tokens:
-        raise InvalidArgumentError("The glob is empty. Give one such as **/*.py.")
-    opened: list[list[int]] = []
-    syntax: set[int] = set()  # as in bash, braces with no partner or no comma are plain text
-    for index, token in enumerate(tokens):
-        if token == "{":
-            opened.append([index])
-        elif token == "," and opened:
-            opened[-1].append(index)
-        elif token == "}" and opened and len(group := opened.pop()) > 1:
-            syntax.update(group, [index])
-    current: list[list[str]] = [[]]
-    outer: list[tuple[list[list[str]], list[list[str]]]] = []
-    for index, token in enumerate(tokens):
-        if index not in syntax:
-            for alternative in current:
-                alternative.append(token)
-        elif token == "{":
-            outer.append((current, []))
-            current = [[]]
-        elif token == ",":
-            outer[-1][1].extend(current)
-            current = [[]]
-        else:
-            heads, tails = outer.pop()
-            if len(heads) * (len(tails) + len(current)) > _MAX_ALTERNATIVES:
-                raise InvalidArgumentError(f"The glob's braces make over {_MAX_ALTERNATIVES} patterns. Use fewer.")
-            current = [head + tail for head in heads for tail in tails + current]
-    return [alternative for alternative in current if alternative]
-
-
-def split(tokens: list[str], separator: str = "/") -> list[list[str]]:
-    parts: list[list[str]] = [[]]
-    for token in tokens:
-        if token == separator:
-            parts.append([])
-        else:
-            parts[-1].append(token)
-    return parts
-
-
-def _is_wild(token: str) -> bool:
-    return token in ("*", "?") or (token[0] == "[" and len(token) > 1)
-
-
-def name_test(tokens: list[str]) -> _Test:
-    import regex
-
-    def translate(token: str) -> str:
-        if token == "?" or not _is_wild(token):
-            return "." if token == "?" else re.escape(token[-1])
-        return "[" + re.sub(r"^!", "^", token[1:].replace("\\", r"\\"))
-
-    first, *rest = ("".join(map(translate, run)) for run in split(tokens, "*"))
-    # Each run between two stars takes its first fit and never gives it back, so stars cannot multiply the work.
-    source = first + "".join(f"(?>.*?{run})" for run in rest[:-1] if run) + (f".*{rest[-1]}" if rest else "")
-    try:
-        return regex.compile(source, regex.DOTALL).fullmatch
-    except regex.error as error:
-        raise InvalidArgumentError(f"{''.join(tokens)!r:.200} is not a valid glob: {error}.") from None
+    return globs.expand(to_text(to_bytes(pattern)))
 
 
 def find(
@@ -96,7 +32,7 @@ def find(
         base = "/" if tokens[0] == "/" else to_text(top.given)
         names = [name for name in base.split("/") if name not in ("", ".")]
         parts = [part for part in split(tokens) if part not in ([], ["."])]
-        while parts and not any(map(_is_wild, parts[0])):
+        while parts and not any(map(is_wild, parts[0])):
             names.append("".join(token[-1] for token in parts.pop(0)))
         if parts[-1:] == [["*", "*"]]:
             parts.append(["*"])

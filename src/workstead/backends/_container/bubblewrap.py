@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -27,6 +28,9 @@ class Walls(NamedTuple):
     read_only: bool
     toolchains: Sequence[str]
     mounts: Mapping[bytes, Path]
+    read_only_paths: Sequence[bytes]
+    hidden_in_mounts: Mapping[bytes, int]  # each one's mode
+    secret_files: Sequence[tuple[str, bytes]]
 
 
 def launch(walls: Walls, control: int, info: int, info_read: int) -> "subprocess.Popen[bytes]":
@@ -50,6 +54,9 @@ def launch(walls: Walls, control: int, info: int, info_read: int) -> "subprocess
         options = [*_ISOLATION, "--info-fd", str(info), "--seccomp", as_descriptor(seccomp.program()), *system.mounts]
         for path, data in files.items():
             options += ["--perms", "0755" if "/bin/" in path else "0644", "--file", as_descriptor(data), path]
+        for name, data in walls.secret_files:  # the root is in memory, so these reach no disk
+            options += ["--perms", "0755", "--dir", "/secrets"]
+            options += ["--perms", "0400", "--file", as_descriptor(data), f"/secrets/{name}"]
         options += _mounts(walls)
         # Options go by descriptor, to keep the host's paths out of the process list.
         arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
@@ -79,7 +86,7 @@ def _mounts(walls: Walls) -> list[str]:
     options = ["--proc", "/proc", "--dev", "/dev", "--bind", str(walls.scratch), "/tmp"]
     options += [bind, str(walls.directory / "workspace"), "/workspace"]
     options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
-    options += _mount_points(walls, bind)
+    options += _inside_trees(walls, bind)
     for number, folder in enumerate(walls.toolchains, 1):
         if not os.path.isdir(folder):
             raise UnavailableError(f"The container's toolchain number {number} is not a folder on this machine.")
@@ -91,20 +98,30 @@ def _mounts(walls: Walls) -> list[str]:
     return [*options, "--remount-ro", "/"]
 
 
-def _mount_points(walls: Walls, bind: str) -> list[str]:
+def _inside_trees(walls: Walls, bind: str) -> list[str]:
     """Each folder above a mount is bound onto itself, so that it cannot be renamed from under the mount."""
     options, top = [], walls.directory.resolve()
-    points = {Path(os.fsdecode(point)): cache for point, cache in walls.mounts.items()}
+    masked = {_path(path): mode for path, mode in walls.hidden_in_mounts.items()}
+    points = {_path(point): cache for point, cache in walls.mounts.items() if _path(point) not in masked}
+    protected = set(map(_path, walls.read_only_paths))
     above = {parent for point in points for parent in point.parents} - {
         *Path("/home/agent/x").parents,
         Path("/workspace"),
     }
-    for path in sorted({*above, *points}):
+    for path in sorted({*above, *points, *protected}):
         on_host = top / path.relative_to("/")
-        if not on_host.is_dir() or on_host.resolve() != on_host:
-            raise UnavailableError(f"{path} is no longer a directory, and a mount needs it. Reopen the workspace.")
-        options += ["--ro-bind", str(points[path]), str(path)] if path in points else [bind, str(on_host), str(path)]
+        if not (path in protected or on_host.is_dir()) or on_host.resolve() != on_host:
+            raise UnavailableError(f"{path} is no longer what the workspace has there. Reopen the workspace.")
+        is_fixed = path in points or not protected.isdisjoint([path, *path.parents])
+        options += ["--ro-bind" if is_fixed else bind, str(points.get(path, on_host)), str(path)]
+    for path, mode in masked.items():
+        if any(map(path.is_relative_to, points)) and not stat.S_ISLNK(mode):
+            options += hidden(str(path)) if stat.S_ISDIR(mode) else ["--ro-bind", "/dev/null", str(path)]
     return options
+
+
+def _path(path: bytes) -> Path:
+    return Path(os.fsdecode(path))
 
 
 def _guard_devices() -> list[str]:

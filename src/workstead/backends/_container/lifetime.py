@@ -5,11 +5,14 @@ import time
 from typing import NamedTuple
 
 from workstead._errors import Error
+from workstead._fs.authority import Warden
 from workstead._fs.mirror import Mirror
 from workstead._host.timers import Timer
 from workstead._runtime.records import StepRecord
 from workstead.backends._container.bubblewrap import Walls
 from workstead.backends._container.sandbox import Sandbox
+
+_MOST_READ_ONLY_MOUNTS = 100  # each slows the start; changes to the rest are refused when they are collected
 
 
 class Settings(NamedTuple):
@@ -19,6 +22,9 @@ class Settings(NamedTuple):
     read_only: bool
     toolchains: tuple[str, ...]
     sleep_after: float
+    # A run that has secret files gets a container to itself, which ends with it.
+    secret_files: tuple[tuple[str, bytes], ...] = ()
+    only_for: str | None = None
 
 
 class Lifetime:
@@ -27,33 +33,43 @@ class Lifetime:
         self._settings = settings
         self._lock = threading.Lock()
         self._sandbox: Sandbox | None = None
+        self._paths_key: object = None  # the path rules that its walls were built for
         self._users = 0
         self._last_active = 0.0
         self._sleep: Timer | None = None
 
     @property
     def is_up(self) -> bool:
-        return self._sandbox is not None and self._sandbox.takes_runs() and self._mirror.intact()
+        mirror, sandbox = self._mirror, self._sandbox
+        if sandbox is None or self._paths_key != mirror.ledger.authority.rules.paths_key:
+            return False
+        return sandbox.takes_runs() and mirror.directory.intact()
 
-    def enter(self, started: StepRecord) -> Sandbox | None:
+    def enter(self, started: StepRecord, warden: Warden | None = None) -> Sandbox | None:
         """Begin a run, which must then be ended with the mirror, and `leave`. None if another process is the owner."""
-        with self._lock:
-            if not self.is_up:
-                self._stop()
-                self._start()
-            if (sandbox := self._sandbox) is None:
-                return None
-            self._users += 1
-        try:
-            self._mirror.begin(started)
-        except BaseException:
+        while True:
+            with self._lock:
+                self._mirror.ledger.authority.refresh()
+                if not self.is_up:
+                    self._stop()
+                    self._start()
+                if (sandbox := self._sandbox) is None:
+                    return None
+                self._users += 1
+            try:
+                if self._mirror.begin(started, sandbox, warden):
+                    return sandbox
+            except BaseException:
+                self.leave()
+                raise
             self.leave()
-            raise
-        return sandbox
 
     def leave(self) -> None:
         with self._lock:
             self._users -= 1
+            if self._settings.only_for:
+                self._stop_and_log()
+                return
         self._plan_sleep()
 
     def close(self) -> None:
@@ -62,29 +78,38 @@ class Lifetime:
 
     def _start(self) -> None:
         mirror = self._mirror
-        walls = Walls(
-            mirror.root,
-            mirror.ledger.scratch.directory,
-            mirror.home,
-            self._settings.read_only,
-            self._settings.toolchains,
-            {point: mounted.directory for point, mounted in mirror.ledger.mounts.items()},
-        )
-        sandbox = self._sandbox = Sandbox(walls, self._plan_sleep)
+        self._paths_key = mirror.ledger.authority.rules.paths_key
+        sandbox = self._sandbox = Sandbox(mirror.ledger.recorder, self._plan_sleep)
         try:
             if mirror.admit(sandbox):
-                sandbox.start(mirror.tenancy.ownership.fileno())
+                sandbox.start(self._walls(), mirror.tenancy.ownership.fileno())
                 return
         except BaseException:
             self._stop()
             raise
         self._stop()
 
+    def _walls(self) -> Walls:
+        mirror, settings, ledger = self._mirror, self._settings, self._mirror.ledger
+        return Walls(
+            directory=mirror.directory.root,
+            scratch=ledger.scratch.directory,
+            home=mirror.home,
+            read_only=settings.read_only,
+            toolchains=settings.toolchains,
+            mounts={point: mounted.directory for point, mounted in ledger.mounts.items()},
+            read_only_paths=mirror.read_only_tops(_MOST_READ_ONLY_MOUNTS),
+            hidden_in_mounts={
+                path: node.mode for path, node in ledger.mounts.covered_by(ledger.authority.rules.hidden)
+            },
+            secret_files=settings.secret_files,
+        )
+
     def _stop(self) -> None:
         sandbox, self._sandbox = self._sandbox, None
         try:
             if sandbox is not None:
-                sandbox.stop()
+                sandbox.close()
                 self._mirror.dismiss(sandbox)
         finally:
             if self._sleep is not None:
@@ -101,9 +126,12 @@ class Lifetime:
         with self._lock:
             rested = time.monotonic() - self._last_active >= self._settings.sleep_after
             if rested and self._sandbox and not self._users and not self._sandbox.has_processes():
-                try:
-                    self._stop()
-                except (OSError, Error) as error:
-                    import logging
+                self._stop_and_log()
 
-                    logging.getLogger("workstead").error("What background processes wrote was not saved: %s", error)
+    def _stop_and_log(self) -> None:
+        try:
+            self._stop()
+        except (OSError, Error) as error:
+            import logging
+
+            logging.getLogger("workstead").error("What background processes wrote was not saved: %s", error)

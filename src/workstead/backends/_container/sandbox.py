@@ -2,28 +2,28 @@
 
 import json
 import os
-import re
 import select
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
+from workstead._audit.recorder import Recorder
 from workstead._errors import UnavailableError
+from workstead.backends._container import processes
 from workstead.backends._container.bubblewrap import Walls, explain_failure, launch
 
 _START_SECONDS = 30
-_SHARED_MAPPING = re.compile(rb"^\S+ .w.s \S+ \S+ (\d+)", re.MULTILINE)  # in /proc/PID/maps, with its inode
 
 
 class Sandbox:
     """A thread of its own launches the container, listens to it, and reaps it."""
 
-    def __init__(self, walls: Walls, on_change: Callable[[], None]) -> None:
+    def __init__(self, recorder: Recorder, on_change: Callable[[], None]) -> None:
         """`on_change` is called, and must not block, when the last process ends or the container does."""
-        self._walls = walls
+        self._recorder = recorder
         self._on_change = on_change
         self._control, self._theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
@@ -34,15 +34,17 @@ class Sandbox:
         self._ready = threading.Event()
         self._failure: Exception | None = None
         self._keeper = threading.Thread(target=self._keep, name="workstead-container", daemon=True)
+        self._metered = (0.0, 0.0)  # the clock and the processes' CPU time, as far as they have been counted
         self.alive = False
+        self.stopped = False
 
-    def start(self, ownership: int) -> None:
+    def start(self, walls: Walls, ownership: int) -> None:
         """The container holds the lock `ownership` too, so that if we die, nobody takes over while it still writes."""
-        self.alive = True
+        self.walls, self.alive = walls, True
         self._keeper.start()
         if not self._ready.wait(_START_SECONDS):
             raise UnavailableError(f"The container did not start in {_START_SECONDS} seconds. Run `workstead doctor`.")
-        if self._failure:
+        if self._failure and not self.stopped:
             raise self._failure
         # Not sooner: a container that is orphaned while it starts may never end, and would keep the lock.
         with suppress(OSError):  # then it has ended, which its first run finds out
@@ -60,16 +62,12 @@ class Sandbox:
         return self.alive and self._idle_after != self._started
 
     def mapped_inodes(self) -> set[int]:
-        found: set[int] = set()
-        waiting = [self._init_pid] if self.has_processes() else []
-        while waiting:
-            process = Path("/proc", str(waiting.pop()))
-            with suppress(OSError):
-                for listing in process.glob("task/*/children"):
-                    with suppress(OSError):
-                        waiting += map(int, listing.read_bytes().split())
-                found.update(map(int, _SHARED_MAPPING.findall((process / "maps").read_bytes())))
-        return found
+        return processes.mapped_inodes(self._init_pid) if self.has_processes() else set()
+
+    def nameless_bytes(self) -> int:
+        if not self.has_processes():
+            return 0
+        return processes.nameless_bytes(self._init_pid, self.walls.directory.stat().st_dev)
 
     def submit(self, descriptors: list[int]) -> None:
         with self._lock:
@@ -81,6 +79,8 @@ class Sandbox:
             self._idle_after = max(self._idle_after, after_runs)
 
     def kill(self) -> None:
+        if self.has_processes():  # the kernel keeps no account of those that die with process 1
+            self._meter()
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         with self._lock, suppress(OSError):
@@ -88,14 +88,20 @@ class Sandbox:
                 signal.pidfd_send_signal(self._init, signal.SIGKILL)
 
     def stop(self) -> None:
-        """Returns once every process in it has ended."""
+        """Returns once every process in it has ended. Any thread may call this, at any time."""
+        self.stopped = True
         self.kill()
         if self._keeper.ident is not None:
             self._keeper.join()
+
+    def close(self) -> None:
+        self.stop()
         self._control.close()
         self._theirs.close()
 
     def _keep(self) -> None:
+        self._metered = (time.monotonic(), 0.0)
+        self._recorder.meters.add(self._meter)
         try:
             self._launch_and_listen()
         except UnavailableError as error:
@@ -103,6 +109,8 @@ class Sandbox:
         except OSError as error:
             self._failure = UnavailableError(f"The container could not start: {error.strerror}.")
         finally:
+            self._recorder.meters.discard(self._meter)
+            self._meter(0.0)
             self.alive = False
             self._ready.set()
             self._on_change()
@@ -111,7 +119,7 @@ class Sandbox:
         info_read, info_write = os.pipe()
         with open(info_read, "rb") as info:
             with self._theirs, open(info_write, "wb"):
-                process = launch(self._walls, self._theirs.fileno(), info_write, info_read)
+                process = launch(self.walls, self._theirs.fileno(), info_write, info_read)
             # bubblewrap waits for process 1, and the kernel holds that back until all the others are gone.
             with process:
                 with suppress(OSError, ValueError):
@@ -119,13 +127,25 @@ class Sandbox:
                     self._init = os.pidfd_open(self._init_pid)
                 self._listen()
                 self.kill()
-                process.wait()
+                with suppress(ChildProcessError):  # the application ignores SIGCHLD, so there is no account
+                    _, status, used = os.wait4(process.pid, 0)
+                    process.returncode = os.waitstatus_to_exitcode(status)
+                    self._meter(used.ru_utime + used.ru_stime)
                 with self._lock:
                     if self._init is not None:
                         os.close(self._init)
                     self._init = None
                 if not self._ready.is_set() and process.stderr:
-                    raise explain_failure(process.stderr.read().decode(errors="replace"), self._walls)
+                    raise explain_failure(process.stderr.read().decode(errors="replace"), self.walls)
+
+    def _meter(self, cpu_seconds: float | None = None) -> None:
+        if cpu_seconds is None:
+            cpu_seconds = processes.cpu_seconds(self._init_pid) if self._init is not None else 0.0
+        with self._lock:
+            (then, counted), now = self._metered, time.monotonic()
+            self._metered = (now, max(counted, cpu_seconds))
+        self._recorder.count("container_seconds", now - then)
+        self._recorder.count("cpu_seconds", max(0.0, cpu_seconds - counted))
 
     def _listen(self) -> None:
         with suppress(OSError, ValueError):

@@ -23,6 +23,7 @@ from workstead._errors import Error, UnavailableError, file_error
 from workstead._fs.changes import Change
 from workstead._fs.mirror import Collected, Mirror
 from workstead._host.sockets import Listener, connect, peer_is_stopped
+from workstead._policy.refusals import RefusedError
 from workstead._runtime.job import BackendDiedError
 from workstead._runtime.records import StepRecord, lost_record
 from workstead._worker.channel import Channel
@@ -83,7 +84,7 @@ class Reception:
             except _GONE:
                 raise
             except OSError as error:
-                channel.send("failed", error.errno, None)
+                channel.send("failed", error.errno, error.strerror if isinstance(error, RefusedError) else None)
             except Error as error:
                 channel.send("failed", None, str(error))
 
@@ -193,5 +194,8 @@ class Guest:
                 raise EOFError
         kind, *details = self._channel.receive()
         if kind == "failed":
-            raise file_error(details[0]) if details[0] else UnavailableError(details[1])
+            code, message = details
+            raise (
+                UnavailableError(message) if not code else RefusedError(code, message) if message else file_error(code)
+            )
         return tuple(details)

@@ -11,7 +11,7 @@ from workstead._errors import file_error
 from workstead._fs.files import Files
 from workstead._fs.ledger import OpenStep
 from workstead._fs.paths import AnyPath
-from workstead._fs.view import View
+from workstead._fs.policed import PolicedView
 
 Answer = str | bytes | int | None
 
@@ -64,7 +64,7 @@ async def _awaited(answer: Awaitable[Answer]) -> Answer:
 class LentStep(OpenStep):
     """A `Door` into a run's step that can be shut, since a command may outlive a run that timed out."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: PolicedView) -> None:
         super().__init__(view)
         self._shut = False
         self._lock = threading.RLock()
@@ -73,12 +73,12 @@ class LentStep(OpenStep):
         with self._lock:
             self._shut = True
 
-    def reading(self) -> View:
+    def reading(self) -> PolicedView:
         if self._shut:
             raise file_error(errno.ECANCELED, detail="the command's run has ended")
         return self._view
 
     @contextmanager
-    def writing(self, op: str, target: AnyPath, chunks: object = None) -> Iterator[View]:
+    def writing(self, op: str, target: AnyPath, chunks: object = None) -> Iterator[PolicedView]:
         with self._lock:
             yield self.reading()

@@ -1,17 +1,17 @@
 """One job's line to a worker: taken on first use, with the worker's file calls answered until it is done."""
 
 import errno
-import signal
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
+from workstead._runtime.signals import NOT_FATAL
 from workstead._worker.guard import Conditions
 from workstead.backends._pool import WORKER_MEMORY, Worker, pool
 from workstead.backends._shell.file_calls import FILE_CALLS, speculative_call
 from workstead.backends._shell.programs.call import Answer, StoppedError
+from workstead.backends._shell.read_ahead import ReadAhead
 
-_NOT_FATAL = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH, signal.SIGSTOP, signal.SIGTSTP}
 # The engine reports these as GNU tools do. A speculative run that meets any other is not to be trusted.
 _FORESEEN = (errno.ENOENT, errno.EEXIST)
 # A wildcard, a test or `rm -f` passes over these in the engine, as if there were no such file.
@@ -30,11 +30,13 @@ class Conversation:
         self._cwd = job.cwd
         self._unforeseen: str | None = None
         self._written = 0
+        self._read_ahead = ReadAhead(job._view)
         job._view.check_alive = self.check_alive
         job.on_signal(self._on_signal)
 
     def close(self) -> None:
         self._job.on_signal(None)
+        self._read_ahead.settle(None)
         if (worker := self._worker) is not None:
             if self._is_idle and not worker.killed:
                 pool.give_back(worker)
@@ -78,7 +80,10 @@ class Conversation:
                 kind, *details = worker.channel.receive()
                 if kind == "done":
                     self._is_idle = True
-                    return details
+                    cpu_seconds, *answer, used = details
+                    self._job._view.warden.authority.recorder.count("cpu_seconds", cpu_seconds)
+                    self._read_ahead.settle(used)
+                    return answer
                 if kind == "output":  # the only call that is not waited for
                     handlers[kind](*details)
                 elif kind in handlers:
@@ -93,7 +98,7 @@ class Conversation:
         raise UnforeseenError(cause) if self._job._speculative else BackendDiedError(cause)
 
     def _on_signal(self, number: int) -> None:
-        if number not in _NOT_FATAL and not self.signal:
+        if number not in NOT_FATAL and not self.signal:
             self.signal = number
             self.on_stop()
             if (worker := self._worker) is not None:
@@ -105,6 +110,8 @@ class Conversation:
         try:
             if kind in ("write", "append"):
                 self.count_written(len(details[1]))
+            if kind == "read_many":
+                return 0, self._read_ahead.read(*details)
             if self._job._speculative:
                 return 0, speculative_call(self._job._view, self._cwd.encode(), kind, *details)
             return 0, FILE_CALLS[kind](self._job._view, *details)

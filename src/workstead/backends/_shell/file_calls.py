@@ -29,19 +29,6 @@ def content(view: View, spot: Spot) -> bytes:
     return b"".join(view.read(spot))
 
 
-def _read_many(view: View, folder: bytes, names: list[bytes]) -> list[bytes | None]:
-    directory = view.locate(folder)
-    if directory.volume is not view.stage:
-        return [None] * len(names)  # a mount fetches only what is really read
-    contents: list[bytes | None] = []
-    for name in names:
-        try:
-            contents.append(content(view, view.child(directory, name)))
-        except OSError:
-            contents.append(None)  # the error is for the script to meet, if it does read this one
-    return contents
-
-
 def _append(view: View, path: bytes, data: bytes) -> None:
     spot = view.locate(path)
     if data or spot.found is None:
@@ -80,7 +67,6 @@ FILE_CALLS: dict[str, Callable[..., Any]] = {
     "stat": lambda view, path: _metadata(view.locate(path, follow=False)),
     "list": lambda view, path: [(child.name, _metadata(child)) for child in view.children(view.locate(path))],
     "read": lambda view, path: content(view, view.locate(path)),
-    "read_many": _read_many,
     "readlink": lambda view, path: view.readlink(view.locate(path, follow=False)),
     "write": lambda view, path, data: view.write(view.locate(path), [data]),
     "append": _append,
