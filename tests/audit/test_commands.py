@@ -102,6 +102,7 @@ def test_egress_adds_removes_and_clears(ws):
         ("policy acme/test --max-file-bytes 2GB", "not a size"),
         ("policy acme/test --remove", "--remove goes with"),
         ("egress acme/test --remove --deny example.com", "does not hold"),
+        ("egress acme/test --upstream http://me:secret@127.0.0.1:3128", "never stored"),
     ],
 )
 def test_mistakes_are_named(ws, arguments, told):

@@ -18,6 +18,7 @@ import workstead
 from crashes.observing import assert_container_agrees, files_of
 from crashes.scenarios import IN_HOME, IN_WORKSPACE, NAME, SCENARIOS, prepare
 from helpers import folder_of, real_tree
+from workstead._audit import recorder
 from workstead._store import chunks
 
 NEVER = 1 << 30
@@ -165,6 +166,7 @@ def _shrink_chunks():
 
 def main(folder, scenario, mode):
     _shrink_chunks()
+    recorder.DRAIN_SECONDS = 3600  # so that the write points come in one order, with the drain's on closing
     sweep = Sweep(Path(folder), scenario)
     if mode == "trace":
         print(sweep.trace, end="")

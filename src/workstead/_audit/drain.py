@@ -18,6 +18,7 @@ from workstead._audit.alerts import Watch
 from workstead._audit.appender import Appender, locked
 from workstead._audit.events import Event, alert, decoded, encoded
 from workstead._audit.log import Anchor, Log
+from workstead._audit.warn import warn
 from workstead._errors import Error
 from workstead._store import Store
 from workstead._store.outbox import Counters, Outbox
@@ -69,11 +70,13 @@ def record_deletion(log: Log, open_store: Callable[[], Store], delete: Callable[
                 if appender:
                     appender.append(_lines(_deletion(log, "error", error.strerror), Watch({}), Counter()))
             raise
-        with suppress(OSError):
+        try:
             if not appender:  # there may be room now
                 stack.close()
                 appender, _, _ = _append(log, stack.enter_context(locked(log)), state, pages)
             appender.move_head(durable=True)
+        except OSError as error:
+            warn(f"{log.name} is deleted, but its audit log may lack that and its last records: {error.strerror}")
 
 
 def _deletion(log: Log, outcome: str, detail: str | None) -> Page:

@@ -31,6 +31,7 @@ class Log:
         self.path = home / "audit" / f"{name}.jsonl"
         self.head_path = home / "audit" / f"{name}.head"
         self.start = Anchor(0, hashlib.sha256(name.encode()).hexdigest(), 0)
+        self.found_damaged = False  # by a reader, which says so once
 
     def size(self) -> int:
         try:

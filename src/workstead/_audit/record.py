@@ -26,7 +26,8 @@ class AuditRecord:
 
 
 def event_of(log: Log, line: bytes) -> Event | None:
-    if (event := parsed(line)) is None and line.endswith(b"\n"):
+    if (event := parsed(line)) is None and line.endswith(b"\n") and not log.found_damaged:
+        log.found_damaged = True
         warn(f"A line of the audit log of {log.name} cannot be read. Run: workstead audit {log.name} --verify")
     return event
 

@@ -77,6 +77,11 @@ def policy(options: Namespace) -> None:
     JSON,
 )
 def egress(options: Namespace) -> None:
+    if "@" in (options.upstream or ""):
+        raise InvalidArgumentError(
+            "A proxy's credentials are never stored, so they would end with this command. "
+            "Give them to ws.egress.set(upstream=...) in the process that runs the agent."
+        )
     with workspace(options) as ws:
         if changes := _changes(asdict(ws.egress.get()), options, _EGRESS_LISTS, ("upstream",)):
             ws.egress.set(**changes)
