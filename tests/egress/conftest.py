@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from egress.servers import Handler, Server, make_certificates
+from egress.talking import Client
 from workstead._egress import dial
 
 
@@ -63,3 +64,8 @@ def origin(serve):
 @pytest.fixture
 def secure_origin(serve):
     return serve(tls=True)
+
+
+@pytest.fixture
+def client(ws):
+    return Client(ws)

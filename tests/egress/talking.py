@@ -2,6 +2,7 @@
 
 import http.client
 import ssl
+import threading
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -86,3 +87,15 @@ def read_to_end(connection):
     except ConnectionResetError:
         pass
     return data
+
+
+def requests_in(ws):
+    return [(record.target, record.outcome) for record in ws.audit.records() if record.op == "request"]
+
+
+def proxy_threads():
+    return [thread for thread in threading.enumerate() if thread.name in ("workstead-proxy", "workstead-outlet")]
+
+
+def is_stored(home, text):
+    return any(text.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())

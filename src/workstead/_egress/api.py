@@ -100,6 +100,7 @@ class Secrets:
 
     def __init__(self, network: Network) -> None:
         self._network = network
+        self._held = grants.held_for(network.store.database.path)
 
     def grant(
         self, name: str, value: str | Callable[[], str], *, hosts: Iterable[str], ttl: float | None = None
@@ -129,7 +130,7 @@ class Secrets:
             placeholder = earlier.placeholder if earlier else grants.PLACEHOLDER_PREFIX + os.urandom(12).hex()
             terms = Terms(name, placeholder, sites, expires, None)
             self._save([*others, terms])
-        grants.held.setdefault(placeholder, Held(terms)).replace(terms, value)
+        self._held.setdefault(placeholder, Held(terms)).replace(terms, value)
         self._network.changes += 1
         self._network.recorder.record("grant", name, detail=json.dumps({"hosts": sites, "expires": expires}))
 
@@ -140,7 +141,7 @@ class Secrets:
             if terms is None:
                 raise NotFoundError("No secret has that name. ws.secrets.list() shows those there are.")
             self._save([*others, terms._replace(revoked=time.time())])
-        if kept := grants.held.get(terms.placeholder):
+        if kept := self._held.get(terms.placeholder):
             kept.replace(terms, None)
         self._network.changes += 1
         self._network.recorder.record("revoke", name)
@@ -158,19 +159,19 @@ class Secrets:
         kept = [*revoked, *(terms for terms in stored if not terms.revoked)]
         self._network.store.set_setting(SECRETS_SETTING, [terms._asdict() for terms in kept])
         for placeholder in {terms.placeholder for terms in stored} - {terms.placeholder for terms in kept}:
-            grants.held.pop(placeholder, None)
+            self._held.pop(placeholder, None)
 
     def list(self) -> list[Secret]:
         """The grants that have not been revoked, by name."""
-        return sorted((_described(terms) for terms in self._stored() if not terms.revoked), key=lambda s: s.name)
+        granted = sorted((terms for terms in self._stored() if not terms.revoked), key=lambda terms: terms.name)
+        return [_described(terms, self._held.get(terms.placeholder)) for terms in granted]
 
 
 def _rules_in(stored: dict[str, Any]) -> EgressRules:
     return EgressRules(tuple(stored.get("allow", ())), tuple(stored.get("deny", ())), stored.get("upstream"))
 
 
-def _described(terms: Terms) -> Secret:
-    kept = grants.held.get(terms.placeholder)
+def _described(terms: Terms, kept: Held | None) -> Secret:
     expired = terms.expired or (kept is not None and kept.terms.expired)
     return Secret(terms.name, tuple(terms.hosts), terms.expires, "expired" if expired else "active" if kept else "lost")
 

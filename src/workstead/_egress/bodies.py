@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Generator
 
+from workstead._egress.flows import Pieces
 from workstead._egress.scrub import Scrubber
-from workstead._egress.wire import Pieces
 
 DECODABLE = ([b"gzip"], [b"x-gzip"], [b"deflate"])
 _PIECE = 256 << 10

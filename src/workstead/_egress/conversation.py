@@ -35,7 +35,7 @@ class Conversation:
             cut = visit.in_use and not self._can_answer
             visit.hang_up()
             visit.proxy.report(visit.passage, visit.subject, refusal)
-            answer = answer_for(refusal, with_body=self._method != b"HEAD") if self._can_answer else b""
+            answer = answer_for(refusal, self._method) if self._can_answer else b""
             self._client.send(answer, time.monotonic() + _PARTING_SECONDS)
             if cut:
                 self._client.reset_on_close()

@@ -60,7 +60,7 @@ def dial(target: Target, settings: Settings, new_wire: NewWire, seconds: float, 
     try:
         _open_tunnel(wire, target if by_name else Target(addresses[0], target.port), login)
     except BaseException:
-        wire.socket.close()
+        wire.close()
         raise
     return Line(wire, target, addresses, upstream)
 
@@ -124,10 +124,10 @@ def _connect(addresses: list[Address], port: int, new_wire: NewWire, seconds: fl
                     address = trying.pop(wire)
                     if not (failure := wire.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)):
                         return wire, address
-                    wire.socket.close()
+                    wire.close()
     finally:
         for wire in trying:
-            wire.socket.close()
+            wire.close()
     why = os.strerror(errno.ETIMEDOUT if trying else failure).lower()
     raise RefusalError(f"{what} could not be reached: {why}", kind="unreachable")
 
@@ -135,7 +135,7 @@ def _connect(addresses: list[Address], port: int, new_wire: NewWire, seconds: fl
 def _begin(address: Address, port: int, new_wire: NewWire) -> Wire:
     wire = new_wire(socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6))
     if (code := wire.socket.connect_ex((str(address), port))) not in (0, errno.EINPROGRESS):
-        wire.socket.close()
+        wire.close()
         raise OSError(code, os.strerror(code))
     return wire
 

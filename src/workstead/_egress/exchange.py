@@ -2,16 +2,20 @@
 
 import time
 from collections.abc import Generator
+from functools import partial
+from typing import cast
 
 import h11
 
 from workstead._egress import bodies, limits
 from workstead._egress.dial import Line
+from workstead._egress.flows import Flow, Pieces, carry, join, unchanged
 from workstead._egress.messages import FRAMING, Headers, Request, end_to_end, new_parser, tokens_of, value_of, without
 from workstead._egress.refusal import RefusalError
 from workstead._egress.scrub import Scrubber
-from workstead._egress.wire import Flow, Pieces, Wire, carry, join
+from workstead._egress.wire import Wire
 
+_LONG_BODY = 4 << 20
 _UPGRADE = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 # With these, a server could send a value compressed, or a few bytes at a time.
 _HINDER_SCRUBBING = (b"accept-encoding", b"range", b"if-range", b"request-range", b"sec-websocket-extensions")
@@ -48,7 +52,7 @@ class Exchange:
         server.unread(self._outer.trailing_data[0])
         if self._upgraded:
             scrubber = self._scrubber
-            join(client, server, lambda pieces: bodies.scrubbed_frames(pieces, scrubber) if scrubber else pieces)
+            join(client, server, partial(bodies.scrubbed_frames, scrubber=scrubber) if scrubber else None)
             return False
         self.server_reusable &= not outward.failed and self._outer.our_state is h11.DONE and server.flush()
         return self._inner.their_state is h11.DONE and self._inner.our_state is h11.DONE
@@ -106,6 +110,10 @@ class Exchange:
         response = h11.Response(status_code=head.status_code, headers=self._clean(headers), reason=self._reason(head))
         self.answering = True
         yield self._inner.send(response)
+        size = int(value_of(headers, b"content-length") or 0) if has_body and self._asked.method != b"HEAD" else 0
+        if size >= _LONG_BODY and not self._line.secure:
+            yield from self._long_body(size)
+            return
         for piece in body:
             if piece is None:
                 yield None
@@ -115,6 +123,14 @@ class Exchange:
                 yield b""
         yield self._inner.send(h11.EndOfMessage())
         self.server_reusable = self._outer.their_state is h11.DONE
+
+    def _long_body(self, size: int) -> Pieces:
+        """Past h11, which would copy it three times. So the server's connection is not used again."""
+        self._line.wire.unread(self._outer.trailing_data[0])
+        if (yield from unchanged(self._line.wire, self._client, size)):
+            raise RefusalError(f"the answer of {self._line.target} ends early", kind="unreachable")
+        self._inner.send_with_data_passthrough(h11.Data(data=cast(bytes, range(size))))  # it only takes the length
+        yield self._inner.send(h11.EndOfMessage())
 
     def _switch(self, head: h11.InformationalResponse) -> bytes:
         headers = self._clean(end_to_end(list(head.headers.raw_items()))) + _UPGRADE

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from workstead._egress.hosts import DEFAULT_PORTS, Target, Url
@@ -16,7 +17,7 @@ PLACEHOLDER_PREFIX = "workstead-secret-"
 PLACEHOLDER = re.compile(PLACEHOLDER_PREFIX.encode() + rb"[0-9a-f]{24}")
 
 _LONGEST_VALUE = 16 << 10
-_VALUES_REMEMBERED = 32  # of each secret, since a server may repeat one that it was sent earlier
+_VALUES_REMEMBERED = 16  # of each secret, since a server may repeat one that it was sent earlier
 _REVOKED_SECONDS = 86400  # how long a revoked secret's hosts are still watched
 
 
@@ -93,7 +94,12 @@ class Held:
             return list(self._known)
 
 
-held: dict[str, Held] = {}  # by placeholder
+_held: dict[Path, dict[str, Held]] = {}
+
+
+def held_for(database: Path) -> dict[str, Held]:
+    """By placeholder. A copy of a workspace has the same placeholders, but lies elsewhere."""
+    return _held.setdefault(database, {})
 
 
 def problem_with(value: object) -> str | None:
@@ -107,7 +113,8 @@ def problem_with(value: object) -> str | None:
 class Grants:
     """A workspace's secrets, as they were stored at one moment."""
 
-    def __init__(self, stored: Sequence[Terms]) -> None:
+    def __init__(self, stored: Sequence[Terms], held: dict[str, Held]) -> None:
+        self._held = held
         self._terms = {terms.placeholder: terms for terms in stored}
         self._sites = [(site, terms) for terms in stored for site in terms.sites]
 
@@ -120,7 +127,7 @@ class Grants:
 
     def known_values(self) -> dict[bytes, bytes]:
         """Each with its placeholder."""
-        return {value: key.encode() for key in self._terms if (kept := held.get(key)) for value in kept.known()}
+        return {value: key.encode() for key in self._terms if (kept := self._held.get(key)) for value in kept.known()}
 
     def name_of(self, placeholder: str) -> str:
         return self._terms[placeholder].name if placeholder in self._terms else "a secret"
@@ -129,7 +136,7 @@ class Grants:
         """None if it is not granted to `url`. Raises `RefusalError` if it stands for nothing any more."""
         if (stored := self._terms.get(placeholder)) is None:
             raise RefusalError("it carries a placeholder that was revoked, or is another workspace's")
-        kept = held.get(placeholder) or Held(stored)
+        kept = self._held.get(placeholder) or Held(stored)
         own, value = kept.current()
         again = f"Grant it again with ws.secrets.grant({stored.name!r}, ...)."
         if stored.revoked:

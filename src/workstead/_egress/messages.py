@@ -1,5 +1,6 @@
 """HTTP messages: reading a head within the limits, and the headers that are not passed on."""
 
+import re
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -7,14 +8,15 @@ import h11
 
 from workstead._egress import limits
 from workstead._egress.hosts import DEFAULT_PORTS, Url, parse_target
-from workstead._egress.network import REFUSAL_HEADER
+from workstead._egress.network import REASON_HEADER, REFUSAL_HEADER
 from workstead._egress.refusal import RefusalError
 from workstead._egress.wire import Wire
 
 Headers = list[tuple[bytes, bytes]]
 FRAMING = (b"content-length", b"transfer-encoding")
 _ONE_HOP = (b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te")
-_NEVER_PASSED = (*_ONE_HOP, b"trailer", b"upgrade", b"expect", REFUSAL_HEADER.lower().encode())
+_OUR_OWN = (REFUSAL_HEADER.lower().encode(), REASON_HEADER.lower().encode())
+_NEVER_PASSED = (*_ONE_HOP, b"trailer", b"upgrade", b"expect", *_OUR_OWN)
 
 
 class Request(NamedTuple):
@@ -77,13 +79,16 @@ def check_host(request: Request) -> None:
         raise RefusalError(f"its Host header does not name {url.target}, where it was going")
 
 
-def answer_for(refusal: RefusalError, *, with_body: bool = True) -> bytes:
+def answer_for(refusal: RefusalError, method: bytes = b"") -> bytes:
     body = (
         f"workstead: The request was {'refused' if refusal.kind == 'denied' else 'not completed'}: {refusal.reason}.\n"
     )
+    phrase, reason = HTTPStatus(refusal.status).phrase, re.sub("[^ -~]", "?", refusal.reason[:300]).strip()
+    if method == b"CONNECT":  # programs show nothing else of a tunnel that they did not get
+        phrase += f" ({reason})"
     head = (
-        f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}\r\n{REFUSAL_HEADER}: {refusal.kind}\r\n"
+        f"HTTP/1.1 {refusal.status} {phrase}\r\n{REFUSAL_HEADER}: {refusal.kind}\r\n"
         f"Content-Type: text/plain; charset=utf-8\r\nContent-Length: {len(body.encode(errors='replace'))}\r\n"
-        "Connection: close\r\n\r\n"
+        f"{REASON_HEADER}: {reason}\r\nConnection: close\r\n\r\n"
     )
-    return (head + body * with_body).encode(errors="replace")
+    return (head + body * (method != b"HEAD")).encode(errors="replace")

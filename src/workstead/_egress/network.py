@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workstead._egress.proxy import Proxy
 
 REFUSAL_HEADER = "Workstead-Refusal"  # on the proxy's own answers only: `denied`, `unresolved`, `unreachable` or `tls`
+REASON_HEADER = "Workstead-Reason"  # beside it, in ASCII, since an answer to HEAD has no body to say why
 RULES_SETTING = "egress"
 SECRETS_SETTING = "secrets"
 

@@ -47,9 +47,8 @@ class Proxy:
 
     def report(self, passage: Passage, subject: str, refusal: RefusalError) -> None:
         denied = refusal.kind == "denied"
-        if denied or refusal.remedy:
-            what = "The network was refused for" if denied else "The network failed for"
-            passage.tell(f"{what} {subject}: {refusal.reason}. {refusal.remedy}".rstrip())
+        what = "refused" if denied else "could not complete"
+        passage.tell(f"The proxy {what} {subject}: {refusal.reason}. {refusal.remedy}".rstrip())
         if not denied:
             self.network.recorder.record("request", subject, "error", passage.run, refusal.reason)
         elif self._may_record_denial():
@@ -65,7 +64,6 @@ class Proxy:
         self._record_the_rest()
 
     def _attend(self, visit: Visit) -> None:
-        connection = visit.client.socket
         try:
             Conversation(visit).hold()
         except (OSError, ClosingError, Error):
@@ -80,8 +78,8 @@ class Proxy:
         finally:
             visit.hang_up()
             with self._changed:
-                self._open.discard(connection)
-                connection.close()
+                self._open.discard(visit.client.socket)
+                visit.client.close()
                 self._changed.notify_all()
 
     def _may_record_denial(self) -> bool:

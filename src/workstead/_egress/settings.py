@@ -5,7 +5,7 @@ import time
 from typing import Any, NamedTuple
 
 from workstead._egress import limits
-from workstead._egress.grants import Grants, Terms
+from workstead._egress.grants import Grants, Terms, held_for
 from workstead._egress.network import RULES_SETTING, SECRETS_SETTING, Network
 from workstead._egress.rules import Rules
 from workstead._egress.upstream import Upstream
@@ -24,7 +24,7 @@ class LiveSettings:
         self._network = network
         self._lock = threading.Lock()
         self._stored: tuple[Any, Any] = (None, None)
-        self._settings = Settings(Rules(), None, Grants([]))
+        self._settings = Settings(Rules(), None, Grants([], {}))
         self._changes = -1
         self._read_at = 0.0
 
@@ -37,7 +37,7 @@ class LiveSettings:
                 self._settings = Settings(
                     Rules(rules.get("allow", ()), rules.get("deny", ())),
                     Upstream(rules["upstream"], rules.get("login")) if rules.get("upstream") else None,
-                    Grants([Terms(**terms) for terms in grants]),
+                    Grants([Terms(**terms) for terms in grants], held_for(store.database.path)),
                 )
             self._stored, self._changes, self._read_at = stored, changes, time.monotonic()
             return self._settings

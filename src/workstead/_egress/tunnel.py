@@ -5,12 +5,13 @@ import ssl
 import time
 
 from workstead._egress import limits
+from workstead._egress.flows import join
 from workstead._egress.hello import HelloReader, protocol_of
 from workstead._egress.hosts import DEFAULT_PORTS, Target, parse_host
 from workstead._egress.refusal import RefusalError
 from workstead._egress.trust import authority_file
 from workstead._egress.visit import Visit
-from workstead._egress.wire import Wire, join, wait_for
+from workstead._egress.wire import Wire, wait_for
 
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _ACCESS_DENIED = bytes([21, 3, 3, 0, 2, 2, 49])  # a fatal TLS alert
@@ -30,7 +31,7 @@ def prepare(visit: Visit, target: Target) -> None:
 def enter(visit: Visit, target: Target) -> str | None:
     """The scheme of the requests that can now be read from the client, or None once the tunnel has ended."""
     deadline = time.monotonic() + limits.HEAD_SECONDS
-    match _listen(visit, deadline):
+    match _listen(visit, target, deadline):
         case None:
             return None
         case "http":
@@ -41,14 +42,16 @@ def enter(visit: Visit, target: Target) -> str | None:
                 _stand_in(visit, target, deadline)
                 return "https"
         case _:
-            _check_other_protocol(visit, target)
+            if refusal := _against_other_protocols(visit, target):
+                raise refusal
     assert visit.line is not None
     join(visit.client, visit.line.wire)
     return None
 
 
-def _listen(visit: Visit, deadline: float) -> str | None:
-    client, server, start = visit.client, visit.line and visit.line.wire, b""
+def _listen(visit: Visit, target: Target, deadline: float) -> str | None:
+    client, server = visit.client, visit.line and visit.line.wire
+    start, sent = b"", 0
     while (protocol := protocol_of(start)) is None:
         visit.check()
         if time.monotonic() > deadline:
@@ -63,9 +66,15 @@ def _listen(visit: Visit, deadline: float) -> str | None:
             server.unread(greeting)
             protocol = "other"
             break
+        elif server is not None and start[sent:] and not _against_other_protocols(visit, target):
+            # Less than a line asks nothing of a web server, but may be all that another protocol says at first.
+            server.send(start[sent:], deadline)
+            sent = len(start)
         else:
             wait_for(dict.fromkeys(filter(None, [client, server]), select.POLLIN))
-    client.unread(start)
+    if protocol == "http" and sent:
+        visit.hang_up()
+    client.unread(start if protocol == "http" else start[sent:])
     return protocol
 
 
@@ -102,12 +111,13 @@ def _stand_in(visit: Visit, target: Target, deadline: float) -> None:
         raise RefusalError("the program did not accept the proxy's certificate", remedy, "tls") from None
 
 
-def _check_other_protocol(visit: Visit, target: Target) -> None:
+def _against_other_protocols(visit: Visit, target: Target) -> RefusalError | None:
     what = "the tunnel carries neither TLS nor HTTP"
     if visit.line is None:
-        raise RefusalError(f"{what}, and a gate or a secret needs its requests to be read")
+        return RefusalError(f"{what}, and a gate or a secret needs its requests to be read")
     if target.port in DEFAULT_PORTS.values():
-        raise RefusalError(f"{what}, and port {target.port} is for those alone")
+        return RefusalError(f"{what}, and port {target.port} is for those alone")
     if not visit.proxy.settings.recent().rules.names_port(target):
         remedy = f"To allow it, add {str(target)!r} to ws.egress.set(allow=[...])."
-        raise RefusalError(f"{what}, which takes a rule that names the port", remedy)
+        return RefusalError(f"{what}, which takes a rule that names the port", remedy)
+    return None

@@ -67,7 +67,7 @@ class Visit:
     def hang_up(self) -> None:
         line, self.line, self.in_use = self.line, None, False
         if line is not None:
-            line.wire.socket.close()
+            line.wire.close()
 
     def _new_wire(self, connection: socket.socket) -> Wire:
         return Wire(connection, self.check, lambda size: self.network.recorder.count("egress_bytes", size))

@@ -1,20 +1,22 @@
-"""A socket that never blocks, with or without TLS, and the loop that carries bytes between two of them."""
+"""A socket that never blocks, with or without TLS."""
 
+import fcntl
+import os
 import select
 import socket
 import ssl
 import struct
+import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from workstead._egress import limits
 
 _PIECE = 256 << 10
+_PIPE_SIZE = 1 << 20
 _HUNG_UP = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
-
-Pieces = Iterator[bytes | None]  # None while there is nothing to read
 
 
 class Wire:
@@ -31,6 +33,9 @@ class Wire:
         self._count = count
         self._unread = b""
         self._unsent: deque[memoryview] = deque()
+        self._copied = 0
+        self._pipe: tuple[int, int] | None = None
+        self._in_pipe = 0  # bytes, which come before `_unsent`
         self._tls: ssl.SSLObject | None = None
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
 
@@ -53,8 +58,41 @@ class Wire:
         if data:
             self._unsent.append(memoryview(data))
 
+    def take_from(self, source: "Wire", most: int) -> int | None:
+        """Queue what `source` has, after a whole `flush`. Returns how much: None for nothing yet, 0 at its end.
+
+        On Linux, a long transfer goes through a pipe, and its bytes are never copied here.
+        """
+        if sys.platform == "linux" and self._pipe and not (source._unread or source._tls or self._tls):
+            try:
+                moved = os.splice(
+                    source.socket.fileno(), self._pipe[1], min(most, _PIPE_SIZE), flags=os.SPLICE_F_NONBLOCK
+                )
+            except BlockingIOError:
+                return None
+            source._count(moved)
+            self._in_pipe = moved
+            return moved
+        if not (data := source.read()):
+            return None if data is None else 0
+        source.unread(data[most:])
+        self.write(data := data[:most])
+        self._copied += len(data)
+        if sys.platform == "linux" and self._copied > _PIPE_SIZE and not (self._pipe or self._tls or source._tls):
+            with suppress(OSError):
+                self._pipe = os.pipe()
+                fcntl.fcntl(self._pipe[1], fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        return len(data)
+
     def flush(self) -> bool:
         """Send what fits, and say whether that was all."""
+        while sys.platform == "linux" and self._pipe and self._in_pipe:
+            try:
+                sent = os.splice(self._pipe[0], self.socket.fileno(), self._in_pipe, flags=os.SPLICE_F_NONBLOCK)
+            except BlockingIOError:
+                return False
+            self._count(sent)
+            self._in_pipe -= sent
         while self._unsent:
             try:
                 sent = self.socket.send(self._unsent[0], getattr(socket, "MSG_NOSIGNAL", 0))
@@ -122,6 +160,12 @@ class Wire:
         with suppress(OSError):
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
+    def close(self) -> None:
+        pipe, self._pipe = self._pipe, None
+        for fd in pipe or ():
+            os.close(fd)
+        self.socket.close()
+
     def _receive(self) -> bytes | None:
         try:
             data = self.socket.recv(_PIECE)
@@ -153,68 +197,3 @@ def wait_for(events: dict[Wire, int], seconds: float = limits.RECHECK_SECONDS) -
     for wire, mask in events.items():
         poller.register(wire.socket, mask)
     return bool(poller.poll(seconds * 1000))
-
-
-class Flow:
-    """One direction. `pieces` reads the source, and is asked for more only once the sink has taken the last."""
-
-    def __init__(self, source: Wire, pieces: Pieces, sink: Wire, *, may_fail: bool = False) -> None:
-        """With `may_fail`, a sink that takes no more only ends this flow: it may have answered already."""
-        self.done = False
-        self.failed = False
-        self._source = source
-        self._pieces = pieces
-        self._sink = sink
-        self._may_fail = may_fail
-
-    def advance(self) -> tuple[Wire, int] | None:
-        """What it is waiting for, unless it got somewhere."""
-        try:
-            if not self._sink.flush():
-                return self._sink, select.POLLOUT
-        except ConnectionError:
-            if not self._may_fail:
-                raise
-            self.done = self.failed = True
-            return None
-        try:
-            piece = next(self._pieces)
-        except StopIteration:
-            self.done = True
-            return None
-        if piece is None:
-            return self._source, select.POLLIN
-        self._sink.write(piece)
-        return None
-
-
-def carry(client: Wire, flows: list[Flow], finished: Callable[[], bool]) -> None:
-    """Both ways at once, since a server may answer while the request is still coming."""
-    active = time.monotonic()
-    while not finished():
-        client.check()
-        waits = [flow.advance() for flow in flows if not flow.done]
-        events: dict[Wire, int] = {}
-        for wire, mask in filter(None, waits):
-            events[wire] = events.get(wire, 0) | mask
-        if None in waits or wait_for(events):
-            active = time.monotonic()
-        elif time.monotonic() - active > (limits.HUNG_UP_SECONDS if client.has_hung_up() else limits.IDLE_SECONDS):
-            raise TimeoutError
-
-
-def raw(source: Wire) -> Pieces:
-    while (data := source.read()) != b"":
-        yield data
-
-
-def join(client: Wire, server: Wire, rewrite: Callable[[Pieces], Pieces] = iter) -> None:
-    """Carry bytes until both have finished. `rewrite` gets the server's."""
-
-    def then_end(pieces: Pieces, sink: Wire) -> Pieces:
-        yield from pieces
-        sink.end_writing()
-
-    outward = Flow(client, then_end(raw(client), server), server, may_fail=True)
-    inward = Flow(server, then_end(rewrite(raw(server)), client), client)
-    carry(client, [outward, inward], lambda: outward.done and inward.done)
