@@ -8,9 +8,9 @@ import workstead
 from benchmarks.harness import Row, check, compare
 from benchmarks.topics.isolate import COMMANDS, NOTES
 
-# The drain runs after the fact, so a median of single commands would leave it out. A busy process drains less often.
-BATCH = 200
-ROUNDS = 41
+# The drain comes later, so a median of single commands would miss it. This many take less than its usual interval.
+BATCH = 500
+ROUNDS = 31
 
 
 def rows(scratch: Path) -> Iterator[Row]:

@@ -104,3 +104,18 @@ def test_a_log_that_cannot_be_written_holds_no_step_up_and_catches_up(home, capl
     ws._ledger.recorder.record("read", "after closing")
     (home / "audit").unlink()
     assert targets(workstead.Home().audit("acme/test")) == ["a"]
+
+
+def test_an_outbox_larger_than_a_page_drains_whole(ws, recorder):
+    paths = [f"{number:04000}" for number in range(5000)]
+    with recorder.store.exclusive():
+        recorder.enclose([recording.Entry("write", paths)], "step", None, None)
+    assert targets(ws.audit) == paths
+
+
+def test_a_damaged_row_of_the_outbox_raises_an_alert_and_blocks_no_other(ws, recorder):
+    with recorder.store.exclusive():
+        ws.fs.write_text("a", "")
+        recorder.store.database.query("UPDATE outbox SET body = substr(body, 1, 30)")
+    ws.fs.write_text("b", "")
+    assert [record.op for record in ws.audit.records()] == ["alert", "write"] and ws.audit.verify()

@@ -16,7 +16,7 @@ from typing import Any
 
 from workstead._audit.alerts import Watch
 from workstead._audit.appender import Appender, locked
-from workstead._audit.events import Event, alert, decoded, encoded
+from workstead._audit.events import alert, all_decoded, encoded
 from workstead._audit.log import Anchor, Log
 from workstead._audit.warn import warn
 from workstead._errors import Error
@@ -96,18 +96,20 @@ def _append(
 
 def _lines(page: Page, watch: Watch, counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
     """A body's first line names a counter to add 1 to, or is empty. Each further line is an event."""
-    found: list[tuple[Event, str, str]] = []
+    keys: list[str] = []
+    texts: list[str] = []
     for batch, body in page:
-        counted, *texts = body.split("\n")
+        counted, *lines = body.split("\n")
         if counted:
             counts[counted] += 1
-        for index, text in enumerate(texts):
-            if event := decoded(text):
-                found.append((event, f"{batch}.{index}", text))
-            else:
-                yield f"{batch}.{index}", alert(time.time(), None, None, text, "A record was damaged in the outbox."), 1
-    found.sort(key=lambda each: each[0]["at"])
-    for event, key, text in found:
+        for index, text in enumerate(lines):
+            keys.append(f"{batch}.{index}")
+            texts.append(text)
+    found = zip(all_decoded(texts), keys, texts, strict=True)
+    for event, key, text in sorted(found, key=lambda each: each[0]["at"] if each[0] else 0):
+        if event is None:
+            yield key, alert(time.time(), None, None, text, "A record was damaged in the outbox."), 1
+            continue
         yield key, text, len(event["targets"])
         if event["outcome"] == "denied":
             counts["denials"] += len(event["targets"])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any, Literal
 
@@ -12,8 +13,8 @@ ALERT = "alert"
 TARGET_CHARACTERS = 4096
 _OTHER_CHARACTERS = 1024
 _LINE_CHARACTERS = 32_000  # of targets, once quoted
-_FIELDS = {"at", "actor", "run", "step", "op", "outcome", "detail", "targets"}
-_decode = json.JSONDecoder().raw_decode  # half the cost of `json.loads`, for lines this short
+_FIELD_ORDER = ("at", "actor", "run", "step", "op", "outcome", "detail", "targets")
+_FIELDS = frozenset(_FIELD_ORDER)
 
 
 def encoded(
@@ -51,11 +52,20 @@ def alert(at: float, actor: str | None, run: str | None, target: str, detail: st
 def decoded(text: str) -> Event | None:
     """None if it is not an event."""
     try:
-        event: Event = _decode(text)[0]
+        event: Event = json.loads(text)
         whole = event.keys() >= _FIELDS and type(event["at"]) is float and type(event["targets"]) is list
         return event if whole and set(map(type, event["targets"])) == {str} else None
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def all_decoded(texts: list[str]) -> list[Event | None]:
+    """For what `encoded` wrote. One call of the parser for them all is much the quicker."""
+    with suppress(ValueError, TypeError):
+        events: list[Event | None] = json.loads(f"[{','.join(texts)}]")
+        if len(events) == len(texts) and all(event and tuple(event) == _FIELD_ORDER for event in events):
+            return events
+    return [*map(decoded, texts)]
 
 
 def _field(text: str | None) -> str:

@@ -33,8 +33,9 @@ class Outbox:
 
     def pages(self, last: int) -> Iterator[list[tuple[str, str]]]:
         """The batch and body of each row up to `last`, a few megabytes at a time."""
-        after = 0
-        while end := self._database.query(_PAGE_END, (after, last))[0][0]:
+        after, [(size,)] = 0, self._database.query("SELECT total(length(body)) FROM outbox")
+        while after < last:
+            end = last if size < _PAGE_BYTES else self._database.query(_PAGE_END, (after, last))[0][0] or last
             yield self._database.query("SELECT batch, body FROM outbox WHERE id > ? AND id <= ?", (after, end))
             after = end
 
