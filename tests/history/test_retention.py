@@ -19,7 +19,7 @@ def earlier(monkeypatch):
 
 
 def take_steps(ws, count):
-    with ws._ledger.exclusive():  # one sync for them all
+    with ws._ledger.undisturbed():  # one sync for them all
         for number in range(count):
             ws.fs.write_text("counter", str(number))
 

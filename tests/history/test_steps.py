@@ -1,4 +1,5 @@
 import os
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -136,7 +137,7 @@ def test_the_directory_rewrites_only_what_changed(ws, home, monkeypatch, way_bac
 
 
 def test_steps_come_in_pages(ws):
-    with ws._ledger.exclusive():
+    with ws._ledger.undisturbed():
         for number in range(1005):
             ws.fs.write_text(f"f{number}", "")
     everything = ws.history.steps()
@@ -195,7 +196,8 @@ def test_bad_labels_and_limits_are_refused(ws):
 def sql_work(ws, action):
     """How many instructions SQLite runs for it, which no noise can touch."""
     connection, ticks = ws._ledger.store.database._connection, []
-    connection.set_progress_handler(lambda: ticks.append(1), 1)
+    here = threading.current_thread()  # the audit drains on another
+    connection.set_progress_handler(lambda: ticks.append(1) if threading.current_thread() is here else None, 1)
     action()
     connection.set_progress_handler(None, 1)
     return len(ticks)
@@ -204,7 +206,7 @@ def sql_work(ws, action):
 def test_undo_and_snapshot_do_no_more_work_among_many_files_and_steps(ws):
     def work_after(later):
         step = ws.run(f"echo 1 > new{later}")
-        with ws._ledger.exclusive():
+        with ws._ledger.undisturbed():
             for number in range(later):
                 ws.fs.write_text(f"f{number}", "")
                 ws.fs.write_text("rewritten", str(number))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workstead._errors import InvalidArgumentError
 
-_STORAGE = ("workspaces", "layers", "templates", "work")
+_STORAGE = ("workspaces", "layers", "templates", "work", "audit", "ca")
 
 
 class HomeGuard:

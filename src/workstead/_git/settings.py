@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from workstead._egress.environment import NETWORK_ENVIRONMENT
 from workstead._fs.paths import to_text
 from workstead._git.call import Call
 from workstead._git.forms import SYSTEM_CONFIG, UnsupportedError
@@ -70,7 +71,8 @@ class Settings(dict[str, str | None]):
 def require_plain_environment(call: Call) -> None:
     for name, value in call.env.items():
         elsewhere = name == "XDG_CONFIG_HOME" or (name == "HOME" and value != "/home/agent")
-        if elsewhere or (name.startswith("GIT_") and not _HARMLESS_VARIABLES.fullmatch(name)):
+        is_usual = NETWORK_ENVIRONMENT.get(name) == value or _HARMLESS_VARIABLES.fullmatch(name)
+        if elsewhere or (name.startswith("GIT_") and not is_usual):
             raise UnsupportedError(f"the variable {name} is not supported")
 
 

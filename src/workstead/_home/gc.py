@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workstead._errors import BusyError, Error, NotFoundError
-from workstead._fs.mirror.mirror import DIRECTORY, INDEX
+from workstead._fs.mirror.directory import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.mounted import CACHES
 from workstead._home.layout import Layout

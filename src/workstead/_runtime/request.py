@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from workstead._egress.environment import NETWORK_ENVIRONMENT
 from workstead._errors import InvalidArgumentError
 from workstead._fs.paths import NAME_MAX
 
@@ -27,7 +28,7 @@ ENVIRONMENT = {
     "USER": "agent",
     "XDG_CACHE_HOME": "/tmp/.cache",
     "npm_config_cache": "/tmp/.cache/npm",
-}
+} | NETWORK_ENVIRONMENT
 
 
 class Request(NamedTuple):

@@ -30,7 +30,7 @@ from workstead._worker.channel import Channel
 from workstead.backends._container.lifetime import Lifetime, Settings
 from workstead.backends._container.sandbox import Sandbox
 
-_PROTOCOL = 1
+_PROTOCOL = 2
 _SOCKET = "owner.sock"
 _GONE = (EOFError, ConnectionError)
 
@@ -115,7 +115,9 @@ class Reception:
         channel.send("done", [tuple(change) for change in changes], notices)
 
     def _attend(self, connection: socket.socket, channel: Channel, sandbox: Sandbox) -> StepRecord:
-        _, descriptors, _, _ = socket.recv_fds(connection, 1, 16, socket.MSG_CMSG_CLOEXEC)
+        # Not `socket.recv_fds`, which drops its flags.
+        _, ancillary, _, _ = connection.recvmsg(1, socket.CMSG_SPACE(16 * 4), socket.MSG_CMSG_CLOEXEC)
+        descriptors = [fd for _, _, data in ancillary for fd in memoryview(data).cast("i")]
         if not descriptors:
             raise EOFError
         try:
