@@ -42,6 +42,12 @@ def over_quota(why: str, where: bytes = b"/workspace", involves_scratch: bool = 
     return refusal
 
 
+def disk_nearly_full() -> RefusedError:
+    refusal = _refusal(RefusedError, errno.ENOSPC, b"/workspace", "the host's disk is nearly full")
+    refusal.involves_scratch = True
+    return refusal
+
+
 def about(refusal: RefusedError, consequence: str) -> RefusedError:
     """The same refusal, with a sentence more."""
     return RefusedError(refusal.errno, f"{refusal.strerror}. {consequence}")

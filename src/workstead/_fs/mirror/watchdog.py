@@ -17,7 +17,7 @@ from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.paths import DURABLE_TREES, SCRATCH
 from workstead._host.directory import Measure, entered, measure, walk
 from workstead._host.timers import Timer
-from workstead._policy.refusals import RefusedError, over_quota, run_too_large, workspace_full
+from workstead._policy.refusals import RefusedError, disk_nearly_full, over_quota, run_too_large, workspace_full
 from workstead._policy.rules import UNLIMITED
 
 MOST_ENTRIES = 2_000_000  # an empty file takes room too
@@ -88,8 +88,8 @@ class Watchdog:
                 if not self._tenancy.has_processes:
                     first_free = self._free  # saving a step takes room too, and is not theirs
                     continue
-                if self._free < reserve < first_free and first_free - self._free > _SLACK:
-                    return self._halt(over_quota("the host's disk is nearly full", involves_scratch=True))
+                if self._free < reserve and first_free - self._free > _SLACK:
+                    return self._halt(disk_nearly_full())
                 first_free = max(first_free, self._free)
                 rested = time.monotonic() - walked_at
                 is_due = self._unmeasured > min(max(room, _SLACK), _MOST_UNMEASURED) or rested > _WALK_ANYWAY_SECONDS
