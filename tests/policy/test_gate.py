@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -137,6 +138,38 @@ def test_a_gate_that_never_answers_cannot_outlast_the_timeout(ws, gate, run, kin
     never.set()
     assert result.status in ("timed_out", "refused") and "had not answered" in result.stderr
     assert ws.fs.listdir() == []
+
+
+def test_a_run_that_timed_out_keeps_its_work_if_the_gate_is_merely_slow(ws, gate, run):
+    run("true")
+    gate.decide = lambda event: time.sleep(0.1) if event.kind == "file" else None
+    assert run("echo work > a; sleep 60", timeout=1).status == "timed_out"
+    assert ws.fs.read_text("a") == "work\n"
+
+
+def test_a_run_behind_one_that_waits_still_times_out(ws, gate):
+    asked, approved = threading.Event(), threading.Event()
+    gate.decide = lambda event: asked.set() or approved.wait(60) if event.kind == "file" else None
+    waiting = ws.runtime.exec("touch a", backend="container")
+    assert asked.wait(30)
+    assert ws.run("true", backend="container", timeout=0.2).status == "timed_out"
+    approved.set()
+    assert waiting.result().status == "completed"
+
+
+def test_parallel_edits_take_turns(ws):
+    ws.fs.write_text("a", "".join(f"<{n}>\n" for n in range(20)))
+    with ThreadPoolExecutor(8) as pool:
+        calls = [{"path": "a", "edits": [{"old": f"<{n}>", "new": "done"}]} for n in range(20)]
+        assert not any(result.is_error for result in pool.map(lambda call: ws.tools.call("edit", call), calls))
+    assert ws.fs.read_text("a") == "done\n" * 20
+
+
+def test_a_diff_is_a_read(ws, gate):
+    ws.fs.write_text("a", "private")
+    gate.decide = refusing("read")
+    with pytest.raises(PermissionError, match="not today"):
+        ws.history.show()
 
 
 def test_reopening_without_it_runs_nothing_until_that_is_cleared(ws):

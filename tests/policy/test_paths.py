@@ -53,6 +53,7 @@ def test_the_tools_and_history_hide_it_too(ws, denials):
         "touch spec/new",
         "mv spec moved",
         "rm -r spec",
+        "rm -f spec/rules.md",
         "mv app/main.py spec/rules.md",
         "ln spec/rules.md third && echo x > third",
         "echo x > app/.env",
@@ -173,6 +174,28 @@ def test_a_rule_that_names_a_link_covers_its_target(ws, run):
     assert ws.fs.read_text("real/docs/a.md") == "fixed"
 
 
+@pytest.mark.parametrize(
+    "attack",
+    [
+        "mkdir -p e/workflows; echo x > e/workflows/ci.yml; ln -s e .github",
+        "mkdir e; echo x > e/rules.md; rm current && ln -s e current",
+        "echo x > docs/a.md",
+        "echo x > other; rm hop; ln -s other hop",
+    ],
+)
+def test_no_link_decides_what_a_read_only_path_holds(ws, run, attack):
+    ws.fs.write_text("v1/rules.md", "fixed")
+    ws.fs.write_text("real.md", "fixed")
+    ws.fs.mkdir("docs")
+    for target, path in (("v1", "current"), ("real.md", "hop"), ("../hop", "docs/a.md")):
+        ws.fs.symlink(target, path)
+    ws.policy.set(read_only=[".github/workflows/**", "current/rules.md", "docs/**"])
+    assert run(attack).exit_code != 0
+    assert ws.fs.read_text("current/rules.md") == ws.fs.read_text("docs/a.md") == "fixed"
+    assert not ws.fs.exists(".github")
+    assert run("ln -s v1 unrelated").exit_code == 0
+
+
 def test_hidden_paths_inside_a_mount(tmp_path):
     (tmp_path / "data/keys").mkdir(parents=True)
     for name in ("keys/a", ".env", "open"):
@@ -193,8 +216,17 @@ def test_hiding_what_git_tracks_is_warned_of(ws):
 def test_suffixes(ws, run):
     ws.policy.set(read_only=[], hidden=[], allowed_suffixes=[".md", ".tar.gz"])
     assert run("mkdir d.x && echo 1 > d.x/A.MD && echo 2 > b.tar.gz && mv app kept && rm soft").exit_code == 0
+    result = run("sed -i s/1/3/ d.x/A.MD")
+    assert (result.notices, ws.fs.read_text("d.x/A.MD")) == ([], "3\n")
     tree = stored_tree(ws)
-    for attack in ("echo 1 > a.sh", "mv b.tar.gz b.gz", "ln -s b.tar.gz b", "echo 1 > kept/main.py", "cp hard c"):
+    for attack in (
+        "mv kept/main.py .",
+        "echo 1 > a.sh",
+        "mv b.tar.gz b.gz",
+        "ln -s b.tar.gz b",
+        "echo 1 > kept/main.py",
+        "cp hard c",
+    ):
         result = run(attack)
         assert result.exit_code != 0 and any("allowed suffixes" in notice for notice in result.notices), attack
     assert stored_tree(ws) == tree

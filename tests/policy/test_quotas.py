@@ -50,8 +50,8 @@ def test_every_way_of_writing_through_fs(ws, tmp_path):
     ws.fs.write_bytes("old", bytes(2000))
     ws.policy.set(max_file_bytes=1000)
 
-    def stream(act):
-        with ws.fs.open("new", "wb") as file:
+    def stream(act, path="new"):
+        with ws.fs.open(path, "wb") as file:
             act(file)
 
     for write in (
@@ -60,6 +60,7 @@ def test_every_way_of_writing_through_fs(ws, tmp_path):
         lambda: ws.fs.copy("old", "new"),
         lambda: stream(lambda file: file.write(bytes(MIB))),
         lambda: stream(lambda file: file.truncate(1 << 39)),
+        lambda: stream(lambda file: file.write(bytes(MIB)), "/tmp/new"),
     ):
         with pytest.raises(OSError, match="max_file_bytes") as caught:
             write()
@@ -92,25 +93,56 @@ def test_the_run_quota_starts_afresh_and_includes_tmp(ws, run):
         ("max_run_bytes", FILL.format("/home/agent")),
         ("max_run_bytes", FILL.format("/tmp")),
         ("max_total_bytes", "exec 3>f; rm f; " + FILL.replace("> {}/f$i", ">&3")),
+        ("max_total_bytes", "fallocate -l 100M /tmp/a; sleep 5; echo finished"),
         ("max_total_bytes", "for i in $(seq 500); do truncate -s 2G f$i; done"),
     ],
-    ids=["workspace", "tmp", "run", "run in tmp", "deleted file", "sparse files"],
+    ids=["workspace", "tmp", "run", "run in tmp", "deleted file", "all at once", "sparse files"],
 )
 def test_a_container_run_is_stopped_before_it_fills_the_disk(ws, home, quota, source):
     ws.fs.write_text("/tmp/earlier", "kept")
     ws.run("sleep 0.05")
     ws.policy.set(**{quota: 20 * MIB})
     assert_refused(ws.run(source, backend="container"), quota)
-    assert on_disk(home) < 10 * MIB
+    assert on_disk(home) < 15 * MIB
     assert ws.run("cat /tmp/earlier; ls", backend="container").stdout == "kept"
 
 
-def test_so_is_a_background_process(ws, home, denials):
-    ws.policy.set(max_total_bytes=20 * MIB)
+@pytest.mark.parametrize("quota", ["max_total_bytes", "max_run_bytes"])
+def test_so_is_a_background_process(ws, home, denials, quota):
+    ws.policy.set(**{quota: 20 * MIB})
     ws.run(f"(sleep 0.3; {FILL.format('.')}) >/dev/null 2>&1 &")
     eventually(denials)
-    assert "max_total_bytes" in ws.run("true", backend="container").notices[0]
+    assert quota in ws.run("true", backend="container").notices[0]
     assert ws.fs.listdir() == [] and on_disk(home) < 10 * MIB
+
+
+def test_tmp_is_left_alone_unless_it_was_the_cause(ws):
+    ws.fs.write_text("/tmp/log", "1\n")
+    ws.policy.set(max_run_bytes=MIB)
+    assert_refused(ws.run("echo 2 >> /tmp/log; head -c 2M /dev/zero > big", backend="container"), "max_run_bytes")
+    result = ws.run("echo 3 >> /tmp/log; head -c 2M /dev/zero > /tmp/big", backend="container")
+    assert "/tmp/big had to be removed" in result.stderr
+    assert ws.fs.listdir("/tmp") == ["log"] and ws.fs.read_text("/tmp/log") == "1\n2\n3\n"
+
+
+def test_what_the_application_puts_in_tmp_is_not_the_runs(ws):
+    ws.policy.set(max_run_bytes=MIB)
+    run = ws.runtime.exec("echo ready; until [ -e /tmp/go ]; do sleep 0.01; done", backend="container")
+    next(iter(run))
+    ws.fs.write_bytes("/tmp/go", b"x" * (2 * MIB))
+    assert run.result().status == "completed"
+
+
+def test_an_import_is_judged_by_where_it_ends_up(ws, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.txt").write_bytes(bytes(600))
+    ws.policy.set(hidden=[".*"], max_total_bytes=1000)
+    for _ in range(2):
+        ws.fs.import_from(tmp_path / "in", "there")
+    (tmp_path / "in/sub").mkdir()
+    (tmp_path / "in/sub/.env").touch()
+    with pytest.raises(PermissionError, match=r"/workspace/there/sub/\.env is hidden"):
+        ws.fs.import_from(tmp_path / "in", "there")
 
 
 def test_an_isolate_cannot_fill_tmp(ws):

@@ -15,6 +15,7 @@ class Allowance:
         self._stage = stage
         self._scratch = scratch
         self._stored: int | None = None
+        self.is_provisional = False  # what is being written may yet replace what is there
 
     def metered(self, spot: Spot, data: Iterable[bytes], start: int) -> Iterable[bytes]:
         """`data`, which will follow `start` bytes of the file at `spot`."""
@@ -45,10 +46,11 @@ class Allowance:
             if growth and self._scratch.size_after(growth) > rules.max_scratch:
                 return workspace_full(rules.max_scratch, b"/tmp")
             warden.added += growth
+            self._scratch.written += growth
             growth = max(0, self._stage.growth)
         elif (growth := self._stage.growth + size - was) > 0:
             if self._stored is None:
                 self._stored = warden.authority.store.steps.bytes_at(self._stage.base.revision)
-            if self._stored + growth > rules.max_total:
+            if growth + (0 if self.is_provisional else self._stored) > rules.max_total:
                 return workspace_full(rules.max_total)
         return run_too_large(rules.max_run) if warden.run and warden.added + growth > rules.max_run else None

@@ -17,6 +17,7 @@ _WATCHED = ("gated", "mounts", SETTING)
 _FRESH_SECONDS = 0.05
 _MOST_DENIALS = 100  # of one step, on record
 _MOST_NOTICES = 10
+_GRACE_SECONDS = 2.0
 
 
 class Authority:
@@ -48,8 +49,9 @@ class Authority:
     def lacks_gate(self) -> bool:
         return self._gated and self.gate.function is None
 
-    def require_gate(self) -> None:
+    def require_gate(self, op: str, target: str) -> None:
         if self.lacks_gate:
+            self.recorder.record(op, target, "denied", None, "The workspace was opened without its gate.")
             raise UnavailableError(
                 f"{self.store.database.name} was opened with a gate, and runs nothing without one. "
                 "Pass gate= again, or drop it on purpose with policy.clear_gate()."
@@ -95,13 +97,18 @@ class Warden:
             return
         if (key := (op, path, content)) not in self._answers:
             try:
-                self.authority.gate.ask(FileEvent, self.run, self.give_up, op=op, path=to_text(path), size=size)
+                self.authority.gate.ask(FileEvent, self.run, self._patiently(), op=op, path=to_text(path), size=size)
                 self._answers[key] = None
             except GateRefusedError as refusal:
                 self._answers[key] = str(refusal)
         if (reason := self._answers[key]) is not None:
             self.gate_refused = True
             raise self.deny(op, denied_by_gate(path, op, reason))
+
+    def _patiently(self) -> Callable[[], bool] | None:
+        """A run that was killed still has its changes to save, so a gate that needs no person gets time to answer."""
+        give_up, due = self.give_up, time.monotonic() + _GRACE_SECONDS
+        return give_up and (lambda: give_up() and time.monotonic() > due)
 
     def review(self, deltas: Sequence[Delta], base: Tree) -> None:
         """Raises if the rules forbid any of these changes, and records each that they do."""
@@ -114,7 +121,8 @@ class Warden:
                 break
         if first is not None:
             raise first
-        if self.run and rules.max_run < UNLIMITED and self.added + review.added_bytes(deltas, base) > rules.max_run:
+        is_agents = self.give_up is not None  # a run, or what its processes did afterwards
+        if is_agents and rules.max_run < UNLIMITED and self.added + review.added_bytes(deltas, base) > rules.max_run:
             raise self.deny("write", run_too_large(rules.max_run))
 
     def ask_about(self, deltas: Sequence[Delta]) -> None:

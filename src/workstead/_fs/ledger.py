@@ -1,6 +1,8 @@
 """The one path by which changes become a step."""
 
 import errno
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import Enum
@@ -22,6 +24,7 @@ from workstead._store import Chunks, Delta, Stage, StaleError, StepRecord, Store
 
 _UNRESOLVED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
 _OUTCOMES: dict[str, Outcome] = {"completed": "ok", "refused": "denied"}
+_TURN_SECONDS = 0.5
 _CHANGED_MEANWHILE = "Another step changed the same files meanwhile, so nothing was saved. Try again."
 
 
@@ -64,6 +67,8 @@ class Ledger:
         self.mounts = Mounts({}, folder)
         self.actor = actor
         self.mount_settings: object = None  # as they were stored when `mounts` was made
+        self._turn = threading.Condition()
+        self._turn_ends = 0.0
         self.facade: object = None  # only held, so that it lasts as long as any of its parts is in use
         self.run_errand: Callable[[Errand], None] = lambda errand: None  # the mirror sets this
 
@@ -107,9 +112,24 @@ class Ledger:
     def undisturbed(self, first: Errand = Errand.SAVE_BACKGROUND) -> Iterator[None]:
         """Keep other writers out, unless a gate might keep them waiting for a person. Commit with `losing`."""
         self.before_access(first)
-        with nullcontext() if self.authority.gate.present else self.store.exclusive():
+        with self._taking_turns() if self.authority.gate.present else self.store.exclusive():
             yield
         self.after_change()
+
+    @contextmanager
+    def _taking_turns(self) -> Iterator[None]:
+        """This process's writers wait for one another, but not for one that the gate keeps."""
+        with self._turn:
+            while (left := self._turn_ends - time.monotonic()) > 0:
+                self._turn.wait(left)
+            self._turn_ends = ends = time.monotonic() + _TURN_SECONDS
+        try:
+            yield
+        finally:
+            with self._turn:
+                if self._turn_ends == ends:
+                    self._turn_ends = 0.0
+                    self._turn.notify()
 
     def new_step(self, op: str, target: AnyPath = b"") -> StepRecord:
         return StepRecord(StepRecord.new_id(), op, to_bytes(target), self.actor)

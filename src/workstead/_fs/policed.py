@@ -6,10 +6,12 @@ The commit holds the changes to the same rules again. Refusing here too lets a s
 import io
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from workstead._fs.allowance import Allowance
 from workstead._fs.authority import Warden
 from workstead._fs.mounts import Mounts
+from workstead._fs.paths import is_within
 from workstead._fs.scratch import Scratch
 from workstead._fs.secret_files import SECRETS, SecretFiles
 from workstead._fs.view import View
@@ -37,6 +39,16 @@ class PolicedView(View):
         self.allowance = Allowance(warden, stage, scratch)
         self._authority = warden.authority
         self._secret_files = secret_files
+        self._holding: bytes | None = None
+
+    @contextmanager
+    def provisionally(self, holding: bytes) -> Iterator[None]:
+        """Leave what is put in a new directory of our own to be judged at the commit, under the names it ends with."""
+        self._holding, self.allowance.is_provisional = holding, True
+        try:
+            yield
+        finally:
+            self._holding, self.allowance.is_provisional = None, False
 
     def child(self, directory: Spot, name: bytes) -> Spot:
         return self._concealed(super().child(directory, name))
@@ -69,7 +81,7 @@ class PolicedView(View):
 
     def create(self, spot: Spot, mode: int, data: Iterable[bytes] = (), mtime_ns: int | None = None) -> Spot:
         self._require_free(spot)
-        self._before_writing(spot, is_directory=stat.S_ISDIR(mode))
+        self._before_writing(spot, mode)
         return super().create(spot, mode, self.allowance.metered(spot, data, 0), mtime_ns)
 
     def write(self, spot: Spot, data: Iterable[bytes], *, append: bool = False) -> None:
@@ -97,14 +109,17 @@ class PolicedView(View):
     def unlink(self, spot: Spot) -> None:
         self._require_removable_tree(spot)
         if spot.volume is self.scratch:
-            self.warden.ask("delete", spot.path, 0)
-            self.warden.note("delete", spot.path)
+            paths = [spot.path, *(inner.path for inner in (self.descendants(spot) if spot.node.is_dir else ()))]
+            for path in paths:
+                self.warden.ask("delete", path, 0)
+            for path in paths:
+                self.warden.note("delete", path)
         super().unlink(spot)
 
     def move(self, source: Spot, target: Spot) -> None:
         self._require_removable_tree(source)
         self._require_free(target)
-        self._before_writing(target, is_directory=source.node.is_dir)
+        self._before_writing(target, source.node.mode)
         self._before_renaming(source)
         super().move(source, target)
         if source.volume is self.scratch:
@@ -121,6 +136,8 @@ class PolicedView(View):
         return self._concealed(super()._step(here, name))
 
     def _require_changeable(self, spot: Spot, *, in_parent: bool = False) -> None:
+        if spot.volume is not self.scratch and (self._read_only or spot.volume is not self.stage):
+            self.warden.record_denial("write", spot.path, "The backend or the mount is read-only.")
         super()._require_changeable(spot, in_parent=in_parent)
         self._require_unprotected(spot, "write")
 
@@ -131,7 +148,11 @@ class PolicedView(View):
         return spot
 
     def _is_hidden(self, spot: Spot) -> bool:
-        return self._authority.rules.hides(spot.path, spot.found, self.stage if spot.volume is self.stage else None)
+        tree = self.stage if spot.volume is self.stage else None
+        return self._authority.rules.hides(spot.path, spot.found, tree) and not self._is_provisional(spot)
+
+    def _is_provisional(self, spot: Spot) -> bool:
+        return self._holding is not None and is_within(spot.path, self._holding)
 
     def _before_reading(self, spot: Spot) -> None:
         self._authority.refresh_if_old()
@@ -139,12 +160,14 @@ class PolicedView(View):
         self.warden.ask("read", spot.path, node.size)
         self.warden.note("read", spot.path)
 
-    def _before_writing(self, spot: Spot, *, is_directory: bool = False) -> None:
+    def _before_writing(self, spot: Spot, mode: int = stat.S_IFREG) -> None:
         if spot.volume is self.scratch:  # it is not staged, so no commit will ask or record
             self.warden.ask("write", spot.path, 0)
             self.warden.note("write", spot.path)
-        elif not is_directory and (why := self._authority.rules.refuses_suffix(spot.path)):
-            raise self.warden.deny("write", forbidden(spot.path, why))
+        elif not stat.S_ISDIR(mode) and not self._is_provisional(spot):
+            rules = self._authority.rules
+            if why := rules.refuses_suffix(spot.path) or (stat.S_ISLNK(mode) and rules.refuses_link(spot.path)):
+                raise self.warden.deny("write", forbidden(spot.path, why))
 
     def _before_renaming(self, spot: Spot) -> None:
         """Under a new name, a file could be read before the gate has been asked about the change."""
@@ -155,7 +178,7 @@ class PolicedView(View):
 
     def _require_unprotected(self, spot: Spot, op: str) -> None:
         rules = self._authority.rules
-        if rules.has_paths and spot.volume is self.stage:
+        if rules.has_paths and spot.volume is self.stage and not self._is_provisional(spot):
             node = spot.found or self.stage.lookup(spot.parent, spot.name)  # it may only look free
             if why := rules.protects(spot.path, node, self.stage):
                 raise self.warden.deny(op, forbidden(spot.path, why))
@@ -163,7 +186,7 @@ class PolicedView(View):
     def _require_removable_tree(self, spot: Spot) -> None:
         self.require_removable(spot)
         rules = self._authority.rules
-        if rules.has_paths and spot.node.is_dir and spot.volume is self.stage:
+        if rules.has_paths and spot.node.is_dir and spot.volume is self.stage and not self._is_provisional(spot):
             for path, node in self.stage.descendants(spot.path, spot.node):
                 if rules.hides(path, node, self.stage):
                     raise self.warden.deny("delete", forbidden(spot.path, "holds a hidden path"))

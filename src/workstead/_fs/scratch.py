@@ -21,6 +21,7 @@ class Scratch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder  # stands for the agent's `/`
         self.directory = folder / "tmp"
+        self.written = 0  # how much this process has made it grow, ever
         self._size = 0
         self._unmeasured = 0
 

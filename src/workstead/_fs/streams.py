@@ -55,8 +55,25 @@ def _open_for_writing(door: Door, path: bytes, action: str) -> io.RawIOBase:
     if action in ("r+", "a+"):
         view.read(spot)  # for the gate and the audit
     if spot.volume is view.scratch:
-        return view.scratch.open(node, os.O_RDWR | {"w": os.O_TRUNC, "a": os.O_APPEND}.get(kind, 0))
+        with view.scratch.open(node, os.O_RDWR | {"w": os.O_TRUNC, "a": os.O_APPEND}.get(kind, 0)) as file:
+            return _ScratchFile(os.dup(file.fileno()), kind, partial(view.allowance.require, spot))
     return _Draft(door, path, kind, view.stage.chunks, node, changed, partial(view.allowance.require, spot))
+
+
+class _ScratchFile(io.FileIO):
+    def __init__(self, fd: int, action: str, require_room: Callable[[int, int], None]) -> None:
+        super().__init__(fd, "r+")
+        self._appends = action == "a"
+        self._require_room = require_room
+
+    def write(self, data: "ReadableBuffer") -> int:
+        size = os.fstat(self.fileno()).st_size
+        self._require_room((size if self._appends else self.tell()) + memoryview(data).nbytes, size)
+        return super().write(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        self._require_room(self.tell() if size is None else size, os.fstat(self.fileno()).st_size)
+        return super().truncate(size)
 
 
 class _Draft(Content):

@@ -130,6 +130,11 @@ class History:
             deltas = [
                 d for d in deltas if not (rules.hides(d.path, d.before, old) or rules.hides(d.path, d.after, new))
             ]
+        warden = Warden(self._ledger.authority)
+        for delta in deltas:
+            if delta.kind and (node := delta.after or delta.before) and node.is_file:
+                warden.ask("read", delta.path, node.size)
+                warden.note("read", delta.path)
         return patch(deltas, self._store.chunks(), binary=binary)
 
     def _commit(self, stage: Stage, op: str, target: str, notices: list[str]) -> Step:

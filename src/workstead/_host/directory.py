@@ -120,18 +120,24 @@ def walk(root: Path, top: bytes) -> Iterator[tuple[bytes, os.stat_result]]:
 class Measure(NamedTuple):
     bytes: int
     entries: int
+    newest_ns: int  # the latest ctime of a file
+
+
+def room_taken(status: os.stat_result) -> int:
+    """A file's size, unless holes or reserved blocks make the room that it takes very different."""
+    taken = status.st_blocks * 512
+    return status.st_size if abs(taken - status.st_size) <= 65536 else taken
 
 
 def measure(root: Path, top: bytes) -> Measure:
-    """The sizes of the files beneath `top`, or the room that they have reserved if that is much more."""
-    size, entries, linked = 0, 0, set()
+    size, entries, newest, linked = 0, 0, 0, set()
     for _, status in walk(root, top):
         entries += 1
         if not stat.S_ISDIR(status.st_mode) and status.st_ino not in linked:
-            size += max(status.st_size, status.st_blocks * 512 - 65536)
+            size, newest = size + room_taken(status), max(newest, status.st_ctime_ns)
             if status.st_nlink > 1:
                 linked.add(status.st_ino)
-    return Measure(size, entries)
+    return Measure(size, entries, newest)
 
 
 def remove_tree(path: Path) -> None:

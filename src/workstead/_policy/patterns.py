@@ -66,6 +66,11 @@ class Patterns:
     def may_cover_beneath(self, directory: bytes) -> bool:
         return bool(self._states_at(directory))
 
+    def leads_through(self, path: bytes) -> bool:
+        """Whether a pattern has matched its way to here, which one that matches at any depth has not."""
+        tree = b"/workspace" if path.startswith(b"/workspace") else b"/home/agent"
+        return bool(self._states_at(path) - self._states_at(tree))
+
     def _states_at(self, directory: bytes) -> _States:
         if len(self._directories) > _DIRECTORIES_REMEMBERED:
             self._directories = {}

@@ -8,7 +8,7 @@ class RefusedError(OSError):
     """`target` is what the audit names."""
 
     target = b""
-    involves_scratch = False  # what the run wrote to /tmp counted towards it
+    endangers_host = False  # so what was written to /tmp must go too, quota or not
 
 
 class _ForbiddenError(RefusedError, PermissionError):
@@ -29,22 +29,22 @@ def file_too_large(path: bytes, limit: int) -> RefusedError:
 
 def workspace_full(limit: int, where: bytes = b"/workspace") -> RefusedError:
     holder = "/tmp" if where == b"/tmp" else "the workspace's files"
-    return over_quota(f"{holder} would pass max_total_bytes, {limit:,}; delete some", where, where == b"/tmp")
+    return over_quota(f"{holder} would pass max_total_bytes, {limit:,}; delete some", where)
 
 
 def run_too_large(limit: int) -> RefusedError:
-    return over_quota(f"this run would add more than max_run_bytes, {limit:,}", involves_scratch=True)
+    return over_quota(f"this run would add more than max_run_bytes, {limit:,}")
 
 
-def over_quota(why: str, where: bytes = b"/workspace", involves_scratch: bool = False) -> RefusedError:
+def over_quota(why: str, where: bytes = b"/workspace", endangers_host: bool = False) -> RefusedError:
     refusal = _refusal(RefusedError, errno.EDQUOT, where, f"policy: {why}")
-    refusal.involves_scratch = involves_scratch
+    refusal.endangers_host = endangers_host
     return refusal
 
 
 def disk_nearly_full() -> RefusedError:
     refusal = _refusal(RefusedError, errno.ENOSPC, b"/workspace", "the host's disk is nearly full")
-    refusal.involves_scratch = True
+    refusal.endangers_host = True
     return refusal
 
 

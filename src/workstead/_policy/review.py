@@ -9,12 +9,13 @@ from workstead._store import Delta, Node, Stage, Store, Tree
 
 def objections(rules: Rules, deltas: Sequence[Delta], base: Tree) -> Iterator[RefusedError]:
     """What the path rules and the file limit have against changes to `base`."""
-    moved = {(before.ino, _name(path)) for path, before, _ in deltas if before} if rules.suffixes is not None else ()
+    carried = _carried_along(deltas) if rules.suffixes is not None else set()
     for delta in deltas:
         path, before, after = delta
         if rules.has_paths and not (delta.is_directory_time and before):
             # A name that looked free in the container's directory may be a hard link to something hidden.
-            if why := rules.protects(path, before or (base.find(path) if rules.hidden else None), base):
+            why = rules.protects(path, before or (base.find(path) if rules.hidden else None), base)
+            if why := why or (rules.refuses_link(path) if after and after.is_link else None):
                 yield forbidden(path, why)
             elif before and before.is_dir and not (after and after.is_dir) and _holds_hidden(rules, base, path):
                 yield forbidden(path, "holds a hidden path")
@@ -22,8 +23,7 @@ def objections(rules: Rules, deltas: Sequence[Delta], base: Tree) -> Iterator[Re
             continue
         if after.size > rules.max_file and not _is_stored(after, base):
             yield file_too_large(path, rules.max_file)
-        # One that only moved along with its directory was there before the rule.
-        if (why := rules.refuses_suffix(path)) and not ((after.ino, _name(path)) in moved and _is_stored(after, base)):
+        if (why := rules.refuses_suffix(path)) and path not in carried:
             yield forbidden(path, why)
 
 
@@ -45,9 +45,17 @@ def require_room(rules: Rules, store: Store, stage: Stage) -> None:
         raise over_quota(f"history has passed {rules.max_database:,} bytes; `workstead gc` can shorten it")
 
 
+def _carried_along(deltas: Sequence[Delta]) -> set[bytes]:
+    """Where files have arrived unchanged, only because their directory was renamed."""
+    gone = {path for path, _, after in deltas if after is None}
+    made = {path for path, before, _ in deltas if before is None}
+    left = {(before, _name(path)) for path, before, _ in deltas if path.rpartition(b"/")[0] in gone}
+    return {path for path, _, after in deltas if path.rpartition(b"/")[0] in made and (after, _name(path)) in left}
+
+
 def _is_stored(node: Node, base: Tree) -> bool:
     stored = base.node(node.ino)
-    return stored is not None and (stored.mode, stored.content) == (node.mode, node.content)
+    return stored is not None and stored.content == node.content
 
 
 def _holds_hidden(rules: Rules, base: Tree, path: bytes) -> bool:

@@ -32,6 +32,7 @@ class Rules:
         self.paths_key = (tuple(hidden), tuple(read_only))
         suffixes = given["allowed_suffixes"]
         self.suffixes: tuple[str, ...] | None = None if suffixes is None else tuple(suffixes)
+        self.binds_names = self.has_paths or suffixes is not None
         self.max_file, self.max_total, self.max_run = (
             UNLIMITED if given[key] is None else int(given[key])
             for key in ("max_file_bytes", "max_total_bytes", "max_run_bytes")
@@ -47,7 +48,14 @@ class Rules:
         """Why this cannot be changed, if it cannot."""
         if self.hides(path, node, tree):
             return "is hidden"
-        return "is read-only" if _covers(self.read_only, path, node, tree) else None
+        if _covers(self.read_only, path, node, tree):
+            return "is read-only"
+        return self.refuses_link(path) if node is not None and node.is_link else None
+
+    def refuses_link(self, path: bytes) -> str | None:
+        """A link on the way to a protected path would decide what that path holds."""
+        is_on_the_way = any(patterns and patterns.leads_through(path) for patterns in (self.hidden, self.read_only))
+        return "leads to a protected path, so no link there can be made or changed" if is_on_the_way else None
 
     def refuses_suffix(self, path: bytes) -> str | None:
         if self.suffixes is None:

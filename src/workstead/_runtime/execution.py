@@ -115,7 +115,7 @@ class Execution:
             ledger.authority.refresh()
         else:
             ledger.before_access()
-        ledger.authority.require_gate()
+        ledger.authority.require_gate("run", self._request.source)
         warden.over_quota, warden.added = None, 0
         view = ledger.for_run(warden, SecretFiles(files) if files else None, read_only=plan.backend.read_only)
         job = Job(self._run, self._request, view, self._network, self._started, plan.proof)
@@ -175,9 +175,9 @@ class Execution:
     def _unsaved(self, job: Job, status: Status, cause: str, *, disk_full: bool = False) -> Result:
         store = self._ledger.store
         checkpoints = store.steps.with_id(job.id)
-        job._explain(
-            f"{cause}. None of this run's changes{' since its last checkpoint' * bool(checkpoints)} were saved."
-        )
+        scratch = " What it did in /tmp stands." * (b"/tmp" in self._started.target)
+        since = " since its last checkpoint" * bool(checkpoints)
+        job._explain(f"{cause}. None of this run's changes{since} were saved.{scratch}")
         result = self._result(job, status)
         self._ledger.abandon(job._view.stage.chunks, disk_full=disk_full)
         with suppress(OSError):  # there may be no room even for the record

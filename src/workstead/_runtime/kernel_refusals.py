@@ -4,9 +4,11 @@ import posixpath
 import re
 import signal
 
+from workstead._policy.rules import UNLIMITED
 from workstead._runtime.job import Job
 
 _COMPLAINT = re.compile(rb"Read-only file system|Device or resource busy|EROFS|EBUSY")
+_TOO_LARGE = re.compile(rb"File size limit exceeded|File too large|EFBIG")
 _WORD = re.compile(rb"[^\s'\"`:,()]+")
 _SEARCHED = 1 << 16  # the end of each stream
 
@@ -14,13 +16,15 @@ _SEARCHED = 1 << 16  # the end of each stream
 def report(job: Job, exit_code: int) -> None:
     warden = job._view.warden
     rules = warden.authority.rules
-    if exit_code == 128 + signal.SIGXFSZ:
-        job._explain(f"A file reached the policy's max_file_bytes, {rules.max_file:,}.")
+    output = job._run._output
+    stderr = output.value("stderr")[-_SEARCHED:]
+    if rules.max_file < UNLIMITED and (exit_code == 128 + signal.SIGXFSZ or _TOO_LARGE.search(stderr)):
+        tell = job._explain if exit_code == 128 + signal.SIGXFSZ else job.notice  # a killed program says nothing
+        tell(f"A file seems to have reached the policy's max_file_bytes, {rules.max_file:,}.")
         warden.record_denial("write", job.cwd.encode(errors="surrogateescape"), "A file reached max_file_bytes.")
     if not rules.read_only:
         return
-    output = job._run._output
-    lines = (output.value("stdout")[-_SEARCHED:] + b"\n" + output.value("stderr")[-_SEARCHED:]).splitlines()
+    lines = (output.value("stdout")[-_SEARCHED:] + b"\n" + stderr).splitlines()
     cwd = job.cwd.encode(errors="surrogateescape")
     for line in [line for line in lines if _COMPLAINT.search(line)][:10]:
         words = _WORD.findall(_COMPLAINT.sub(b"", line[:5000]))

@@ -80,7 +80,7 @@ class Runtime:
         however much there is, and the run waits for it. `secret_files` appear under `/secrets` for this run alone.
         """
         self._ledger.authority.refresh()
-        self._ledger.authority.require_gate()  # now, rather than from `result`
+        self._ledger.authority.require_gate("run", source)  # now, rather than from `result`
         run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, secret_files, on_output)
         with self._lock:
             self._recent[run.id] = run
@@ -170,7 +170,7 @@ class Runtime:
         if os.getpid() != self._pid:
             return
         with self._lock:
-            self._closed = True
+            self._closed = self._mirror.closing = True
             runs = list(self._active.values())
         for run in runs:
             run._stop(signal.SIGKILL, "cancelled")

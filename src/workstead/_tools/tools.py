@@ -77,7 +77,7 @@ class Tools:
         self, tool: Tool, arguments: Mapping[str, Any] | str | None, on_run: Callable[[Run], object] | None
     ) -> ToolResult:
         self._door.authority.refresh()
-        self._door.authority.require_gate()
+        self._door.authority.require_gate("tool", tool.name)
         try:
             result = tool.perform(Call(self._door, self._runtime, on_run), **checked(tool, arguments))
         except OSError as error:

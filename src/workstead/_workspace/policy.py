@@ -1,6 +1,7 @@
 """`ws.policy`."""
 
 import json
+import posixpath
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 
 from workstead._errors import InvalidArgumentError
 from workstead._fs.ledger import Errand, Ledger, name_some
-from workstead._fs.paths import DURABLE_TREES, SCRATCH, is_within, to_text
+from workstead._fs.paths import DURABLE_TREES, is_within, to_bytes, to_text
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
 from workstead._policy.globs import escaped
@@ -18,6 +19,7 @@ from workstead._policy.patterns import Patterns, absolute_forms, literal_start
 from workstead._policy.rules import DEFAULTS, SETTING, UNLIMITED, Rules
 
 _MOST_PATTERNS = 1000
+_MOST_HOPS = 40
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,11 @@ class Policy:
         with store.exclusive():
             view, stored = View(store.stage(), ledger.scratch, ledger.mounts), store.setting(SETTING) or {}
             view.before_scratch = _stay_out_of_scratch
-            changes |= {f"{key}_targets": _link_targets(view, changes[key]) for key in lists if key in changes}
+            changes |= {
+                f"{key}_targets": _link_targets(view, changes[key], beneath=key == "read_only")
+                for key in lists
+                if key in changes
+            }
             store.set_setting(SETTING, stored | changes)
         ledger.authority.refresh()
         ledger.recorder.record("policy", described)
@@ -130,19 +136,31 @@ def _stay_out_of_scratch() -> None:
     raise FileNotFoundError
 
 
-def _link_targets(view: View, patterns: list[str]) -> list[str]:
-    """Rules apply to real paths. So where a pattern names a link, or leads through one, it must cover the target."""
-    found = set()
-    for form in (form for pattern in patterns for form in absolute_forms(pattern)):
-        start, rest = literal_start(form)
-        with suppress(OSError):
-            if (real := to_text(view.locate(start).path)) != start:
-                found.add(escaped(real) + rest)
-    for spot in _matches(view, Patterns([*patterns, *found])):
-        if spot.node.is_link:
+def _link_targets(view: View, patterns: list[str], *, beneath: bool) -> list[str]:
+    """Rules apply to real paths. So where a pattern names a link, or leads through one, it must cover the target.
+
+    With `beneath`, that goes for links inside a covered directory too.
+    """
+    known, fresh = set(patterns), patterns
+    for _ in range(_MOST_HOPS):
+        found = set()
+        for form in (form for pattern in fresh for form in absolute_forms(pattern)):
+            start, rest = literal_start(form)
             with suppress(OSError):
-                found.add(escaped(to_text(view.locate(spot.path).path)))
-    return sorted(target for target in found if not is_within(target.encode(errors="replace"), SCRATCH))
+                if (real := view.locate(start).path) != to_bytes(start):
+                    found.add(escaped(to_text(real)) + rest)
+        for top in _matches(view, Patterns(fresh)):
+            for spot in view.descendants(top) if beneath and top.node.is_dir else [top]:
+                if spot.node.is_link:
+                    target = posixpath.normpath(posixpath.join(posixpath.dirname(spot.path), view.readlink(spot)))
+                    if any(is_within(target, tree) for tree in DURABLE_TREES) and not is_within(target, top.path):
+                        found.add(escaped(to_text(target)))
+                    with suppress(OSError):
+                        if not is_within(real := view.locate(spot.path).path, top.path):
+                            found.add(escaped(to_text(real)))
+        fresh = sorted(found - known)
+        known |= found
+    return sorted(known.difference(patterns))
 
 
 def _matches(view: View, patterns: Patterns) -> Iterator[Spot]:

@@ -149,6 +149,7 @@ class Workspace:
                 self._layout, parsed, templates.frozen(self._ledger.store)
             ):
                 raise already_exists(parsed)
+        self._ledger.recorder.record("fork", str(parsed))
         return Workspace(self._layout, parsed, self._for_forks)
 
     def save_template(self, name: str) -> None:
@@ -162,6 +163,7 @@ class Workspace:
         self._ledger.before_access()
         with templates.hold_layers():
             templates.save(parsed, templates.frozen(self._ledger.store))
+        self._ledger.recorder.record("template", str(parsed))
 
     def usage(self) -> "Usage":
         """What this workspace has used since it was made, in every process."""

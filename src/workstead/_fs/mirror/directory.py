@@ -26,7 +26,7 @@ class Directory:
     def __init__(self, ledger: Ledger) -> None:
         self.root = ledger.folder / DIRECTORY
         self.doubtful = False  # a collection failed, so it holds changes that were never accepted
-        self.walking = threading.Lock()  # a walk may lend itself permissions, which another must not see
+        self.walking = threading.RLock()  # a walk may lend itself permissions, which another must not see
         self._ledger = ledger
         self._index = Index()
         self._mounted: list[tuple[int, int]] = []

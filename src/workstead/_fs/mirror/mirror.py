@@ -12,12 +12,12 @@ from workstead._fs.changes import Change, changes_of
 from workstead._fs.ledger import Errand, Ledger
 from workstead._fs.mirror import bell
 from workstead._fs.mirror.directory import Directory, without_host_path
+from workstead._fs.mirror.put_back import put_back
 from workstead._fs.mirror.tenancy import Tenancy, Tenant, Visit
 from workstead._fs.mirror.watchdog import Watchdog
 from workstead._host.timers import Timer
-from workstead._policy.refusals import RefusedError, about
+from workstead._policy.refusals import RefusedError
 from workstead._policy.review import added_bytes
-from workstead._policy.rules import UNLIMITED
 from workstead._store import Delta, StepRecord, combined
 
 CHECKPOINT_SECONDS = 60.0
@@ -47,7 +47,8 @@ class Mirror:
         self._watchdog = Watchdog(ledger, self.directory, self.tenancy, self._halt)
         self._checkpoint: Timer | None = None
         self._unattended = False  # a process outlived its run, and may have written since
-        self._may_be_asking = False  # the gate, with the lock held
+        self.may_be_asking = False  # the gate, with the lock held
+        self.closing = False
         self._overflow: RefusedError | None = None  # why the watchdog has ended the processes
         self._untold: list[str] = []  # notices of background steps, for the next run's result
         self._close_bell: Callable[[], None] = lambda: None
@@ -104,7 +105,7 @@ class Mirror:
                 self._save_background()
                 if tenant.stopped:
                     return False
-                visit = Visit(started, warden or Warden(self.ledger.authority, started.id))
+                visit = Visit(started, warden or Warden(self.ledger.authority, started.id, lambda: self.closing))
                 visit.notices, self._untold = self._untold, []
                 for other in visits.values():
                     other.shared_with.add(started.id)
@@ -113,8 +114,7 @@ class Mirror:
                 visits[started.id] = visit
                 self.tenancy.publish()
                 self.directory.catch_up(live=self.tenancy.has_processes or len(visits) > 1)
-                if self.ledger.authority.rules.max_run < UNLIMITED:
-                    visit.scratch_bytes = self._watchdog.measure_scratch().bytes
+                self._watchdog.scratch.begin(visit)
                 return True
             except BaseException:
                 visits.pop(started.id, None)
@@ -134,7 +134,7 @@ class Mirror:
                         f"This step is shared: it ran beside {', '.join(sorted(visit.shared_with)[:5])} in one "
                         "directory, so a change made by either may be listed under the other."
                     )
-                self._overflow = self._overflow or self._watchdog.check_scratch()
+                self._overflow = self._overflow or self._watchdog.check_scratch(visit.began_ns)
                 step = ended.noting(visit.notices, shared_with=sorted(visit.shared_with))
                 deltas, notices = self._collect(step, visit, even_if_empty=True)
                 return Collected(changes_of(combined([*visit.saved, deltas])), [*visit.notices, *notices])
@@ -164,25 +164,25 @@ class Mirror:
             for visit in list(tenancy.visits.values()):
                 visit.notices.append(_RULES_CHANGED)
             self._untold += [_RULES_CHANGED] * (tenancy.has_processes and not tenancy.visits)
-            self._end_processes()
+            tenancy.end_processes()
         elif errand is Errand.CATCH_UP:
-            self._catch_up()
+            self._attend(self._catch_up)
         elif not tenancy.visits:
-            # On a full disk files must still be read and removed, and the next run meets the error.
-            with self._lock, suppress(OSError, Error):
-                if tenancy.tenants:
-                    self._save_background()
+            self._attend(self._save_background)
 
-    def _catch_up(self) -> None:
+    def _attend(self, work: Callable[[], None]) -> None:
         while not self._lock.acquire(timeout=0.02):
-            if self._may_be_asking:  # which can take as long as a person does; the collection catches up afterwards
+            if self.may_be_asking:  # which can take as long as a person does; that collection catches up afterwards
                 return
         try:
-            with suppress(OSError, Error):
+            with suppress(OSError, Error):  # on a full disk files must still be read and removed
                 if self.tenancy.tenants:
-                    self.directory.catch_up(live=self.tenancy.busy)
+                    work()
         finally:
             self._lock.release()
+
+    def _catch_up(self) -> None:
+        self.directory.catch_up(live=self.tenancy.busy)
 
     def _answer_bell(self, errand: Errand) -> None:
         if self.tenancy.ownership.held:
@@ -236,53 +236,37 @@ class Mirror:
                 self._put_back(refusal, None)
 
     def _collect(self, step: StepRecord, visit: Visit | None, *, even_if_empty: bool) -> tuple[list[Delta], list[str]]:
-        warden = visit.warden if visit else Warden(self.ledger.authority)
+        warden = visit.warden if visit else Warden(self.ledger.authority, give_up=lambda: self.closing)
         if self._overflow:
             raise warden.deny("write", self._overflow)
-        if visit:
-            warden.added = visit.added
-            if self.ledger.authority.rules.max_run < UNLIMITED:
-                warden.added += max(0, self._watchdog.measure_scratch().bytes - visit.scratch_bytes)
+        if visit and visit.scratch_bytes is not None:
+            self._watchdog.scratch.measure()
+            warden.added = visit.added + self._watchdog.scratch.added_by(visit)
+            warden.review([], self.ledger.store.tree())  # there may be no durable change, and so no other review
         self._unattended = self.tenancy.has_processes
         mapped = {ino for tenant in self.tenancy.tenants for ino in tenant.mapped_inodes()}
-        self._may_be_asking = is_gated = self.ledger.authority.gate.present
+        self.may_be_asking = is_gated = self.ledger.authority.gate.present
         try:
             return self.directory.collect(step, warden, mapped, even_if_empty=even_if_empty)
         finally:
-            self._may_be_asking = False
+            self.may_be_asking = False
             if is_gated and self._unattended:
-                self._catch_up()
+                self._attend(self._catch_up)
 
     def _halt(self, overflow: RefusedError) -> None:
         """The processes go first: the lock may be held for as long as a gate takes."""
         self._overflow = overflow
-        self._end_processes()
+        self.tenancy.end_processes()
         with self._lock, suppress(OSError, Error):
             self._watchdog.rest()
             self._save_background()
             self._settle()
 
     def _put_back(self, refusal: RefusedError, own: Visit | None) -> RefusedError:
-        """Undo all that is unsaved, and return what to tell the run `own`."""
-        others = [visit for visit in self.tenancy.visits.values() if visit is not own]
-        had_processes = self.tenancy.has_processes
-        self._end_processes()
-        for visit in others:
-            visit.refusal = visit.refusal or about(refusal, "It shared the container with a run that was refused")
-        if own is None:
-            ended = "Background processes were ended, and their last changes were not saved"
-            self._untold = [*self._untold, f"{about(refusal, ended).strerror}."][-10:]
+        told = put_back(refusal, own, self.tenancy, self.directory, self._watchdog, self.ledger)
         self._unattended, self._overflow = False, None
-        with suppress(OSError):  # then it is still doubtful, and the next run does this
-            self.directory.doubtful = True
-            self.directory.discard_differences()
-            if refusal.involves_scratch:
-                self._watchdog.clear_scratch(own.began_ns if own else self._watchdog.began_ns)
-        return about(refusal, "The container's other processes were ended") if had_processes else refusal
-
-    def _end_processes(self) -> None:
-        for tenant in self.tenancy.tenants:
-            tenant.stop()
+        self._untold = [*self._untold, f"{told.strerror}."][-10:] if own is None else self._untold
+        return told
 
     def _hand_back(self) -> None:
         self._unattended, self._overflow = False, None

@@ -35,7 +35,7 @@ class Visit:
         self.started = started
         self.warden = warden
         self.began_ns = time.time_ns()
-        self.scratch_bytes = 0  # what /tmp held then, if the run has a quota
+        self.scratch_bytes: int | None = None  # what others had put in /tmp by then, if the run has a quota
         self.added = 0  # bytes, by its checkpoints
         self.refusal: RefusedError | None = None  # set if its changes were put back along with another's
         self.shared_with: set[str] = set()
@@ -61,6 +61,10 @@ class Tenancy:
         if self.ownership.held:
             return bool(self.visits) or self.has_processes
         return self._busy_sign.is_taken()
+
+    def end_processes(self) -> None:
+        for tenant in self.tenants:
+            tenant.stop()
 
     def publish(self) -> None:
         """Let other processes see `busy`. Call this after anything that may have changed it."""

@@ -4,7 +4,6 @@ A walk is slow, so this watches the disk's free space, which is cheap, and walks
 """
 
 import os
-import stat
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +12,12 @@ from contextlib import suppress
 from workstead._errors import Error
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror.directory import Directory
+from workstead._fs.mirror.scratch_limit import ScratchLimit
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.paths import DURABLE_TREES, SCRATCH
-from workstead._host.directory import Measure, entered, measure, walk
+from workstead._host.directory import measure
 from workstead._host.timers import Timer
 from workstead._policy.refusals import RefusedError, disk_nearly_full, over_quota, run_too_large, workspace_full
-from workstead._policy.rules import UNLIMITED
 
 MOST_ENTRIES = 2_000_000  # an empty file takes room too
 RESERVE = 256 << 20  # of the host's disk, or a twentieth of a small one
@@ -41,7 +40,7 @@ class Watchdog:
         self._resting = threading.Event()
         self._free = 0
         self._unmeasured = 0  # free space that has gone since the last walk, to anyone
-        self._scratch: Measure | None = None  # as last measured
+        self.scratch = ScratchLimit(ledger, directory)
         self.began_ns = 0
 
     def wake(self) -> None:
@@ -55,30 +54,15 @@ class Watchdog:
             self._resting.set()
         self._timer = None
 
-    def measure_scratch(self) -> Measure:
-        with self._directory.walking:
-            self._scratch = measure(self._ledger.scratch.folder, SCRATCH)
-        return self._scratch
-
-    def check_scratch(self) -> RefusedError | None:
-        """For the end of a run, which may have been too short to be watched. No commit looks at `/tmp`."""
+    def check_scratch(self, since_ns: int) -> RefusedError | None:
+        """For the end of a run, which may have been too short to be watched."""
         self._poll()
-        before, limit = self._scratch, self._ledger.authority.rules.max_scratch
-        if self._unmeasured < max(1 << 20, before.bytes // 16 if before else 0):
+        if self._unmeasured < max(1 << 20, self.scratch.last.bytes // 16):
             return None
-        if (size := self.measure_scratch().bytes) <= limit:
-            self._unmeasured = 0
-        return workspace_full(limit, SCRATCH) if size > max(limit, before.bytes if before else 0) else None
-
-    def clear_scratch(self, since_ns: int) -> None:
-        """Remove the files in `/tmp` that were written since then, or what was refused would stay on the disk."""
-        folder = self._ledger.scratch.folder
-        with self._directory.walking:
-            for path, status in walk(folder, SCRATCH):
-                if not stat.S_ISDIR(status.st_mode) and status.st_ctime_ns >= since_ns - 10_000_000:  # a clock tick
-                    with suppress(OSError), entered(folder, path.rpartition(b"/")[0], writing=True) as fd:
-                        os.unlink(path.rpartition(b"/")[2], dir_fd=fd)
-        self._scratch = None
+        self.scratch.measure()
+        self._unmeasured = 0
+        is_over = self.scratch.room(since_ns) < 0
+        return workspace_full(self._ledger.authority.rules.max_scratch, SCRATCH) if is_over else None
 
     def _watch(self, resting: threading.Event) -> None:
         walked_at, walk_seconds, room, first_free = time.monotonic(), 0.0, 0, self._free
@@ -111,19 +95,20 @@ class Watchdog:
         rules, steps = ledger.authority.rules, ledger.store.steps
         stored = steps.bytes_at(steps.head())
         trees = [measure(self._directory.root, top) for top in DURABLE_TREES]
-        before, scratch = self._scratch, measure(ledger.scratch.folder, SCRATCH)
-        self._scratch = scratch
+        entries = self.scratch.measure().entries + sum(tree.entries for tree in trees)
+        if entries > MOST_ENTRIES:
+            return over_quota(f"a container works with up to {MOST_ENTRIES:,} files", endangers_host=True), 0
         durable = sum(tree.bytes for tree in trees) + sum(tenant.nameless_bytes() for tenant in self._tenancy.tenants)
-        rooms = [(max(rules.max_total, stored) + _SLACK - durable, workspace_full(rules.max_total))]
-        if before and scratch.bytes > before.bytes:  # a run that empties it must be let be
-            rooms.append((rules.max_scratch - scratch.bytes, workspace_full(rules.max_scratch, SCRATCH)))
-        if visits and rules.max_run < UNLIMITED:
-            added = durable - stored + scratch.bytes - visits[0].scratch_bytes + sum(v.added for v in visits)
-            rooms.append((rules.max_run * len(visits) + _SLACK - added, run_too_large(rules.max_run)))
-        if scratch.entries + sum(tree.entries for tree in trees) > MOST_ENTRIES:
-            return over_quota(f"a container works with up to {MOST_ENTRIES:,} files", involves_scratch=True), 0
+        added = (
+            durable - stored + sum(visit.added for visit in visits) + self.scratch.added_by(next(iter(visits), None))
+        )
+        rooms = [
+            (max(rules.max_total, stored) + _SLACK - durable, workspace_full(rules.max_total)),
+            (self.scratch.room(self.began_ns), workspace_full(rules.max_scratch, SCRATCH)),
+            (rules.max_run * max(1, len(visits)) + _SLACK - added, run_too_large(rules.max_run)),
+        ]
         room, refusal = min(rooms, key=lambda pair: pair[0])
-        return (refusal if room < 0 else None), min(room, rules.max_scratch - scratch.bytes)
+        return (refusal if room < 0 else None), room
 
     def _poll(self) -> int:
         """Note how much free space has gone, and return how much must stay."""

@@ -19,6 +19,7 @@ from workstead._fs.guard import HomeGuard
 from workstead._fs.mounts.source import guarded_source
 from workstead._fs.mounts.urls import local_path
 from workstead._fs.paths import PATH_MAX, AnyPath, to_bytes
+from workstead._fs.policed import PolicedView
 from workstead._fs.transfer.entries import Entry, Progress, archive_kind, escaping, reported
 from workstead._fs.transfer.folder_reader import read_file, read_folder
 from workstead._fs.transfer.folder_writer import temporary_name
@@ -29,7 +30,11 @@ from workstead._store import alike
 
 
 def import_from(
-    view: View, source: str | os.PathLike[str], path: AnyPath, progress: Progress | None, options: Mapping[str, Any]
+    view: PolicedView,
+    source: str | os.PathLike[str],
+    path: AnyPath,
+    progress: Progress | None,
+    options: Mapping[str, Any],
 ) -> None:
     if not (isinstance(source, str) and "://" in source):
         _import(view, *_open_source(view, source, to_bytes(path)), progress)
@@ -42,18 +47,20 @@ def import_from(
         _import(view, read_source(remote), to_bytes(path), progress)
 
 
-def _import(view: View, entries: Generator[Entry, None, None], target: bytes, progress: Progress | None) -> None:
+def _import(view: PolicedView, entries: Generator[Entry, None, None], target: bytes, progress: Progress | None) -> None:
     nearest = _nearest_directory(view, target)
-    holding = view.create(view.child(nearest, temporary_name())._replace(given=target), DIRECTORY_MODE)
-    try:
-        with closing(entries):
-            stated = _unpack(view, holding, reported(entries, progress))
-        if _exists(view, target):
-            stated.pop(b"", None)  # a directory that was there keeps its own mode
-        operations.mkdir(view, target, parents=True, exist_ok=True)
-        _merge(view, holding, view.locate(target), stated)
-    finally:
-        view.unlink(holding)
+    holding = view.child(nearest, temporary_name())._replace(given=target)
+    with view.provisionally(holding.path):
+        holding = view.create(holding, DIRECTORY_MODE)
+        try:
+            with closing(entries):
+                stated = _unpack(view, holding, reported(entries, progress))
+            if _exists(view, target):
+                stated.pop(b"", None)  # a directory that was there keeps its own mode
+            operations.mkdir(view, target, parents=True, exist_ok=True)
+            _merge(view, holding, view.locate(target), stated)
+        finally:
+            view.unlink(holding)
 
 
 def _open_source(view: View, source: str | os.PathLike[str], path: bytes) -> tuple[Generator[Entry, None, None], bytes]:

@@ -4,10 +4,11 @@ import threading
 import time
 from typing import NamedTuple
 
-from workstead._errors import Error
+from workstead._errors import BusyError, Error
 from workstead._fs.authority import Warden
 from workstead._fs.mirror import Mirror
 from workstead._host.timers import Timer
+from workstead._policy.gate import inside_gate
 from workstead._runtime.records import StepRecord
 from workstead.backends._container.bubblewrap import Walls
 from workstead.backends._container.sandbox import Sandbox
@@ -46,8 +47,17 @@ class Lifetime:
         return sandbox.takes_runs() and mirror.directory.intact()
 
     def enter(self, started: StepRecord, warden: Warden | None = None) -> Sandbox | None:
-        """Begin a run, which must then be ended with the mirror, and `leave`. None if another process is the owner."""
+        """Begin a run, which must then be ended with the mirror, and `leave`.
+
+        None if another process is the owner, or if the run was stopped while the gate held up another.
+        """
+        if inside_gate():
+            raise BusyError("A gate cannot use the container, which may be waiting for it. Name backend='shell'.")
         while True:
+            while self._mirror.may_be_asking:
+                if warden and warden.give_up and warden.give_up():
+                    return None
+                time.sleep(0.01)
             with self._lock:
                 self._mirror.ledger.authority.refresh()
                 if not self.is_up:

@@ -17,6 +17,7 @@ _FORESEEN = (errno.ENOENT, errno.EEXIST)
 # A wildcard, a test or `rm -f` passes over these in the engine, as if there were no such file.
 _EASILY_HIDDEN = (errno.EIO, errno.EROFS, errno.EBUSY)
 _MOST_WRITTEN = 2 << 30
+_ENGINES_OWN = b"/.bashkit-sed-"
 
 
 class Conversation:
@@ -110,6 +111,8 @@ class Conversation:
         try:
             if kind in ("write", "append"):
                 self.count_written(len(details[1]))
+                if _ENGINES_OWN in details[0] and self._job._view.warden.authority.rules.binds_names:
+                    return errno.EACCES, None  # it then writes in place, and nobody is blamed for a name of its own
             if kind == "read_many":
                 return 0, self._read_ahead.read(*details)
             if self._job._speculative:

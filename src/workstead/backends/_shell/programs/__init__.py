@@ -35,6 +35,7 @@ PROGRAMS = {
     "mv": Entry(f"{_HERE}.names:mv"),
     "printf": Entry(f"{_HERE}.small:printf"),
     "pwd": Entry(f"{_HERE}.small:pwd"),
+    "rm": Entry(f"{_HERE}.rm:run", live=True),
     "rmdir": Entry(f"{_HERE}.names:rmdir"),
     "sed": Entry(f"{_HERE}.sed:run", live=True),
     "tee": Entry(f"{_HERE}.streams:tee", live=True),
