@@ -30,6 +30,17 @@ def test_a_live_meter_is_saved_now_and_then_unasked(recorder, monkeypatch):
     eventually(lambda: Counters(recorder.store.database).all().get("container_seconds", 0) >= 3)
 
 
+def test_a_live_meter_goes_on_when_a_denial_saves_its_reading_first(recorder, monkeypatch):
+    def meter():
+        recorder.count("container_seconds", 1)
+        recorder.record("request", "example.com:443", "denied")
+
+    monkeypatch.setattr(recording, "METER_SECONDS", 0.01)
+    recorder.drain()
+    recorder.meters.add(meter)
+    eventually(lambda: Counters(recorder.store.database).all().get("container_seconds", 0) >= 3)
+
+
 def test_health(ws, recorder):
     assert (ws.health().paths_resolved, ws.health().denials) == (None, 0)
     ws.fs.write_text("a", "")

@@ -48,7 +48,7 @@ def test_filters(ws, recorder):
     assert seen(ws.audit, run="one", limit=2) == [("read", "b"), ("read", "c")]
     assert seen(ws.audit, outcome="denied") == seen(ws.audit, op="write") == [("write", "d")]
     assert seen(ws.audit, since=middle + 0.001) == [("read", "e")]
-    assert ws.audit.records(limit=0) == [] and ws.audit.records(limit=99) == ws.audit.records()
+    assert ws.audit.records(limit=0) == [] and ws.audit.records(limit=10**30) == ws.audit.records()
 
 
 @pytest.mark.parametrize("given", [{"limit": -1}, {"limit": 1.5}, {"since": "now"}, {"outcome": "no"}, {"op": ["run"]}])
@@ -136,6 +136,12 @@ def test_following_yields_what_comes_and_ends_with_the_workspace(ws):
     assert [record.target for record in following] == ["/workspace/second"]
 
 
+def test_following_can_be_ended_from_another_thread(ws):
+    following = ws.audit._follow(stop := threading.Event(), op="alert")
+    threading.Timer(0.05, stop.set).start()
+    assert list(following) == []
+
+
 def test_the_log_outlives_gc_and_deletion_and_a_namesake_carries_it_on():
     home = workstead.Home()
     with workstead.open("acme/test") as ws:
@@ -169,6 +175,7 @@ def test_forks_and_archives_start_with_nothing_on_record(ws, tmp_path, monkeypat
     ws.audit.records()
     ws.run("echo still in the outbox")
     workstead.Home().archive("acme/test", tmp_path / "archive.gz")
+    assert seen(ws.audit, limit=1) == [("archive", str(tmp_path / "archive.gz"))]
     workstead.Home().unarchive("acme/copy", tmp_path / "archive.gz")
     with ws.fork("acme/fork") as fork, workstead.open("acme/copy") as copy:
         for new in (fork, copy):

@@ -113,3 +113,30 @@ def test_any_damaged_stretch_is_found_and_breaks_no_reader(ws, log):
         assert len(ws.audit.records()) <= 4 and len(ws.audit.records(limit=9)) <= 4
 
     check()
+
+
+def test_a_forged_line_with_the_next_key_does_not_keep_the_real_record_out(ws, log):
+    with ws._ledger.recorder._draining:
+        ws.fs.write_text("evidence", "")
+        batch = ws._ledger.store.database.query("SELECT batch FROM outbox ORDER BY id")[-1][0]
+
+        def with_a_double(lines):
+            return rehashed([*lines, lines[-1].replace(json.loads(lines[-1])["key"].encode(), f"{batch}.0".encode())])
+
+        rewrite(log, with_a_double)
+    assert "/workspace/evidence" in [record.target for record in ws.audit.records()]
+
+
+@pytest.mark.parametrize("field", ["at", "actor", "run", "op", "outcome", "detail", "targets"])
+@pytest.mark.parametrize("value", [1e300, []])
+def test_a_field_of_the_wrong_kind_makes_a_line_unreadable(ws, log, field, value):
+    rewrite(log, lambda lines: [json.dumps(json.loads(lines[0]) | {field: value}).encode() + b"\n", *lines[1:]])
+    assert [record.seq for record in ws.audit.records()] == [2, 3, 4]
+    assert ws.audit.verify().problems[0] == "Line 1 cannot be read."
+
+
+def test_a_slip_in_a_kept_hash_is_not_taken_for_tampering(ws, intact):
+    assert ws.audit.verify(f"{intact.hash.upper()}\r\n")
+    for slip in ("", intact.hash[:12], intact.hash.encode()):
+        with pytest.raises(workstead.InvalidArgumentError, match="64 hexadecimal"):
+            ws.audit.verify(slip)

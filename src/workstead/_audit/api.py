@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import re
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -57,7 +60,7 @@ class Audit:
             return list(_expanded(filter(matches, Cursor(log, 0).events())))
         events = filter(None, (event_of(log, line) for line in log.lines_backwards(log.end())))
         newest = (record for event in filter(matches, events) for record in reversed(list(records_of(event))))
-        return list(itertools.islice(newest, limit))[::-1]
+        return list(itertools.islice(newest, min(limit, sys.maxsize)))[::-1]
 
     def alerts(self, *, since: float | None = None, limit: int | None = None) -> list[AuditRecord]:
         """The records whose `op` is `alert`. Their `detail` says what happened."""
@@ -77,17 +80,15 @@ class Audit:
 
         It ends when the workspace is closed, or when none has come for `timeout` seconds.
         """
-        matches = _matcher(since, op, outcome, run)
-        _require_number("after", after, int)
-        _require_number("timeout", timeout, int, float)
-        self._catch_up()
-        cursor = Cursor(self._log, self._log.end() if after is None else 0)
-        return self._following(cursor, matches, after or 0, math.inf if timeout is None else timeout)
+        return self._follow(threading.Event(), after, since, op, outcome, run, timeout)
 
     def verify(self, known: str | None = None) -> Verification:
         """Check that no record was edited, removed or moved. `known` is a `hash` that the log must still hold."""
-        if known is not None and not isinstance(known, str):
-            raise InvalidArgumentError(f"known is the hash of a record, as text, not {known!r:.80}.")
+        if known is not None:
+            # A slip in copying it must not pass for tampering.
+            if not (isinstance(known, str) and re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", known)):
+                raise InvalidArgumentError(f"The hash of a record is 64 hexadecimal digits, not {known!r:.80}.")
+            known = known.strip().lower()
         anchor = None
         with self._visit() as recorder:
             if recorder is not None:
@@ -100,8 +101,26 @@ class Audit:
             if recorder is not None:
                 recorder.drain()
 
+    def _follow(
+        self,
+        stop: threading.Event,
+        after: int | None = None,
+        since: float | None = None,
+        op: str | None = None,
+        outcome: Outcome | None = None,
+        run: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[AuditRecord]:
+        """`follow`, for a caller that may have to end the wait from another thread."""
+        matches = _matcher(since, op, outcome, run)
+        _require_number("after", after, int)
+        _require_number("timeout", timeout, int, float)
+        self._catch_up()
+        cursor = Cursor(self._log, self._log.end() if after is None else 0)
+        return self._following(cursor, matches, after or 0, math.inf if timeout is None else timeout, stop)
+
     def _following(
-        self, cursor: Cursor, matches: Callable[[Event], bool], after: int, timeout: float
+        self, cursor: Cursor, matches: Callable[[Event], bool], after: int, timeout: float, stop: threading.Event
     ) -> Iterator[AuditRecord]:
         give_up = time.monotonic() + timeout
         while True:
@@ -112,7 +131,8 @@ class Audit:
                     give_up = time.monotonic() + timeout
             if last_turn and (self._is_closed() or time.monotonic() >= give_up):
                 return
-            time.sleep(min(_POLL_SECONDS, timeout))
+            if stop.wait(min(_POLL_SECONDS, timeout)):
+                return
 
 
 def _expanded(events: Iterable[Event]) -> Iterator[AuditRecord]:

@@ -36,7 +36,7 @@ class Appender:
     def __init__(self, log: Log, head_fd: int, settled: Anchor | None) -> None:
         self._log = log
         self._head_fd = head_fd
-        self._keys: set[str] = set()
+        self._present: set[int] = set()
         head, damage = log.head(), None
         if head is None and (settled or log.size()):
             damage = "Its head file was missing or damaged."
@@ -55,11 +55,11 @@ class Appender:
             self.append([(f"{DAMAGE_KEY}.{os.urandom(4).hex()}", alert(time.time(), None, None, log.name, detail), 1)])
 
     def append(self, lines: Iterable[tuple[str, str, int]]) -> None:
-        """Each is a key, an encoded event, and its number of targets. One whose key is there already is left out."""
-        (seq, hash, size), pieces = self.end, list[bytes]()
+        """Each is a key, an encoded event, and its number of targets. One that is there already is left out."""
+        (seq, hash, size), pieces, name = self.end, list[bytes](), self._log.name
         for key, event, count in lines:
-            if key not in self._keys:
-                content = f'{{"seq":{seq + 1},"key":"{key}","workspace":"{self._log.name}",{event[1:-1]}'.encode()
+            content = f'{{"seq":{seq + 1},"key":"{key}","workspace":"{name}",{event[1:-1]}'.encode()
+            if not self._present or _identity(content) not in self._present:
                 seq, hash = seq + count, chained(hash, content)
                 pieces += (content, ending(hash))
         with self._opened() as fd, open(fd, "ab", closefd=False) as file:
@@ -87,7 +87,7 @@ class Appender:
             size += len(line)
             if follows(hash, line) and (event := parsed(line)):
                 seq, hash = last_seq(event), event["hash"]
-                self._keys.add(event["key"])
+                self._present.add(_identity(line.removesuffix(ending(hash))))
         if not line.endswith(b"\n"):
             size += os.write(fd, b"\n")
         if head and head.seq > seq:
@@ -101,6 +101,11 @@ class Appender:
             yield fd
         finally:
             os.close(fd)
+
+
+def _identity(content: bytes) -> int:
+    """Of all but its `seq`. Keys can be foreseen, so by key alone a forged line could stand in for a real one."""
+    return hash(content.partition(b",")[2])
 
 
 def _make_private(folder: Path) -> None:

@@ -4,7 +4,7 @@
 2. In one transaction, delete their rows, add to the counters, and move the database's anchor.
 3. Move the head file's anchor.
 
-If step 2 is lost, the rows come back together with the old anchor, and their keys are found in the log past it.
+If step 2 is lost, the rows come back together with the old anchor, and their lines are found in the log past it.
 """
 
 import os
@@ -80,7 +80,7 @@ def record_deletion(log: Log, open_store: Callable[[], Store], delete: Callable[
 
 
 def _deletion(log: Log, outcome: str, detail: str | None) -> Page:
-    event = next(encoded(time.time(), None, None, None, "delete_workspace", outcome, detail, [log.name]))
+    event = encoded(time.time(), None, None, None, "delete_workspace", outcome, detail, [log.name])[0]
     return [(os.urandom(6).hex(), f"\n{event}")]
 
 

@@ -69,6 +69,7 @@ class Recorder:
         self.store = store
         self.log = Log(home, name)
         self.closed = False
+        self.facade: object = None  # only held: a due drain then keeps a dropped workspace, and so its store, open
         self._actor = actor
         self._outbox = Outbox(store.database)
         self._opened = time.time()
@@ -131,7 +132,8 @@ class Recorder:
         self, entries: Iterable[Entry], step: str, run: str | None, actor: str | None, counted: str | None = None
     ) -> None:
         """Call inside a step's transaction: these commit with it or not at all. It adds 1 to the counter `counted`."""
-        now, lines = time.time(), list[str]()
+        now = time.time()
+        lines: list[str] = []
         for op, targets, outcome, detail in entries:
             lines += encoded(now, actor, run, step, op, outcome, detail, targets)
         self._post(lines, counted)
@@ -178,7 +180,7 @@ class Recorder:
         """Drain what is left."""
         self.drain()
         with self._draining, self._lock:
-            self.closed = True
+            self.closed, self.facade = True, None
             self._cancel_timer()
             if self._meter_timer is not None:
                 self._meter_timer.cancel()
@@ -197,14 +199,13 @@ class Recorder:
             timer.cancel()
 
     def _read_meters(self) -> None:
-        before = self._counts.copy()
         for meter in list(self.meters):
             with suppress(OSError, Error):
                 meter()
         with self._lock, suppress(RuntimeError):
             if self._meter_timer is not None:
                 self._meter_timer.cancel()
-            if self.meters and self._counts != before and not self.closed:
+            if self.meters and not self.closed:
                 self._meter_timer = Timer(METER_SECONDS, self.drain)
 
     def _try_to_save(self) -> None:
@@ -243,6 +244,9 @@ class Recorder:
         return taken
 
     def _post(self, lines: list[str], counted: str | None = None) -> None:
+        if len(lines) == 1:  # nearly every command
+            self._outbox.add(next(self._batches), f"{counted or ''}\n{lines[0]}")
+            return
         for start in range(0, len(lines) or bool(counted), _LINES_PER_ROW):
             self._outbox.add(next(self._batches), "\n".join([counted or "", *lines[start : start + _LINES_PER_ROW]]))
             counted = None

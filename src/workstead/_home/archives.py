@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from workstead._audit.recorder import Recorder
 from workstead._errors import FormatError, InvalidArgumentError
 from workstead._fs.ledger import Errand
 from workstead._fs.mirror import bell
@@ -41,6 +42,8 @@ def archive(layout: Layout, name: Name, destination: str, options: Mapping[str, 
             )
         else:
             write_atomically(path, pieces)
+        with closing(Recorder(store, layout.path, str(name), None, ())) as recorder:
+            recorder.record("archive", without_secrets(destination))
 
 
 def unarchive(layout: Layout, name: Name, source: str, options: Mapping[str, Any]) -> None:
