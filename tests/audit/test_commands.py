@@ -1,6 +1,7 @@
 import json
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -109,3 +110,27 @@ def test_mistakes_are_named(ws, arguments, told):
     done = cli(*arguments.split())
     assert done.returncode and told in done.stderr.decode() and not done.stdout
     assert workstead.Home().list() == ["acme/test"]
+
+
+@pytest.mark.parametrize(("name", "field"), [("egress", "deny"), ("policy", "hidden")])
+def test_rules_added_at_the_same_time_are_all_kept(ws, name, field):
+    values = [f"{number}.example.com" for number in range(8)]
+    with ws._ledger.store.exclusive():  # each can read the old list, and none can write yet
+        commands = [[PROGRAM, name, "acme/test", f"--{field}", value] for value in values]
+        started = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+        time.sleep(1)
+    assert [process.wait() for process in started] == [0] * len(values)
+    assert sorted(as_json(name, "acme/test")[field]) == values
+
+
+def test_a_warning_about_a_rule_is_one_plain_line(ws):
+    ws.run("git init -q && touch .env && git add .env")
+    [line] = cli("policy", "acme/test", "--hidden", ".env").stderr.splitlines()
+    assert line.startswith(b"workstead: git tracks /workspace/.env.")
+
+
+def test_an_operation_that_matches_nothing_is_pointed_out(ws):
+    ws.fs.write_text("a", "")
+    done = cli("audit", "acme/test", "--op", "writes")
+    assert (done.returncode, done.stdout) == (0, b"") and b"read, write" in done.stderr
+    assert not cli("audit", "acme/test", "--op", "write").stderr

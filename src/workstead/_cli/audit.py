@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     from workstead._audit.metering import Health, Usage
     from workstead._audit.record import AuditRecord
 
+_USUAL_OPS = "read, write, delete, run and request"
+
 
 @command(
     "audit",
     "list or check a workspace's audit log, even after it is deleted",
     NAME,
     argument("-n", "--limit", metavar="N", type=int, help="only the newest N"),
-    argument("--op", metavar="OP", help="only read, write, delete, run, request, or another operation"),
+    argument("--op", metavar="OP", help=f"only that operation. The usual ones are {_USUAL_OPS}"),
     argument("--outcome", choices=("ok", "denied", "error")),
     argument("--run", metavar="ID", help="only that run's"),
     argument("--alerts", action="store_true", help="only alerts"),
@@ -49,8 +51,11 @@ def audit(options: Namespace) -> int:
     if options.json and not options.follow:
         _print_array(records)
         return 0
+    record = None
     for record in records:
         print(json.dumps(asdict(record)) if options.json else _line(record), flush=options.follow)
+    if record is None and options.op:  # any word could be an operation, so a slip cannot be refused
+        say(f"No record with the operation {options.op!r:.80} matches. The usual ones are {_USUAL_OPS}.")
     return 0
 
 

@@ -1,13 +1,19 @@
 """Commands that show and change what a workspace may do."""
 
 import re
+import warnings
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 from workstead._cli.command import JSON, NAME, Argument, argument, command, print_json, printable, say, workspace
 from workstead._errors import InvalidArgumentError
+from workstead._home.layout import Layout
+from workstead._home.names import Name
+from workstead._host.locks import FileLock
+from workstead._workspace.workspace import Workspace
 
 _UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 _POLICY_LISTS = ("read_only", "hidden", "allowed_suffixes")
@@ -52,7 +58,8 @@ def _clears(*fields: str) -> Argument:
     JSON,
 )
 def policy(options: Namespace) -> None:
-    with workspace(options) as ws:
+    with _editing(options) as ws, warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", UserWarning)
         changes = _changes(asdict(ws.policy.get()), options, _POLICY_LISTS, _QUOTAS)
         if "allowed-suffixes" in options.clear and not changes["allowed_suffixes"]:
             changes["allowed_suffixes"] = None
@@ -61,6 +68,8 @@ def policy(options: Namespace) -> None:
         if options.clear_gate:
             ws.policy.clear_gate()
         _show(asdict(ws.policy.get()), options)
+    for warning in warned:
+        say(str(warning.message))
     if changes.get("allowed_suffixes") == []:
         say("No suffix is allowed now, so no file can be written. To allow any, use --clear allowed-suffixes.")
 
@@ -82,10 +91,19 @@ def egress(options: Namespace) -> None:
             "A proxy's credentials are never stored, so they would end with this command. "
             "Give them to ws.egress.set(upstream=...) in the process that runs the agent."
         )
-    with workspace(options) as ws:
+    with _editing(options) as ws:
         if changes := _changes(asdict(ws.egress.get()), options, _EGRESS_LISTS, ("upstream",)):
             ws.egress.set(**changes)
         _show(asdict(ws.egress.get()), options)
+
+
+@contextmanager
+def _editing(options: Namespace) -> Iterator[Workspace]:
+    """One command at a time, since each reads a list and writes it back."""
+    folder = Layout(options.home).folder(Name.parse(options.name))
+    with workspace(options) as ws, FileLock(folder / "rules.lock") as lock:
+        lock.acquire()
+        yield ws
 
 
 def _changes(now: dict[str, Any], options: Namespace, lists: Sequence[str], values: Sequence[str]) -> dict[str, Any]:
