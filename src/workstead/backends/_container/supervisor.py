@@ -26,6 +26,18 @@ import select
 import signal
 import sys
 
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from workstead.backends._container import census
+else:  # in the container it lies beside this file. Most runs never need it, and importing it takes a millisecond
+
+    class OnFirstUse:
+        def __getattr__(self, name: str) -> object:
+            return getattr(__import__("census"), name)
+
+    sys.path.insert(0, os.path.dirname(__file__))
+    census = OnFirstUse()
+
 _PR_SET_DUMPABLE = 4
 _PROXY_PORT = 61080
 _LONGEST_ARGUMENT = 128 * 1024 - 1
@@ -133,7 +145,7 @@ class Supervisor:
             idle_after, self.has_strays = self.started, False
             self.control.send(b"idle %d" % idle_after)
         # A run's last process is our child by then, so this is where we learn that it has none.
-        present = {sign for pid in processes() for sign in signs_of(pid)} if idle_after < 0 else set()
+        present = {sign for pid in census.processes() for sign in census.signs_of(pid)} if idle_after < 0 else set()
         for run in self.runs.values():
             if run.left_processes and present.isdisjoint(run.signs):
                 run.left_processes = False
@@ -166,8 +178,8 @@ class Supervisor:
         live = [run for run in self.runs.values() if not run.ended or run.left_processes]
         if len(live) == 1 and not self.has_strays:
             return live[0]
-        pid = holder_of(port)
-        found = [run for run in live if pid and belongs_to(run, pid)]
+        pid = census.holder_of(port, _PROXY_PORT)
+        found = [run for run in live if pid and census.has_any(run.signs, pid)]
         # A process can hide its descriptors, or its run. It must not thereby get another application's secrets
         # once its own has gone.
         candidates = found if found or self.has_strays else live
@@ -179,7 +191,7 @@ class Supervisor:
         except ConnectionError:
             message = b""
         if not run.ended:
-            signal_all(run, int(message or signal.SIGKILL))
+            census.signal_all(run.pid, run.signs, int(message or signal.SIGKILL))
         if message in (b"", b"0"):
             while run.outputs:
                 self.poller.register(run.outputs.pop(), select.POLLIN)
@@ -250,61 +262,6 @@ def spawn_limited(arguments: list[bytes], variables: list[bytes], fds: list[tupl
     finally:
         os.close(barrier)
         os.close(release)
-
-
-def signal_all(run: Run, number: int) -> None:
-    """Signal the command first, then all that it started, daemons included."""
-    signalled: set[int] = set()
-    for _ in range(20 if number == signal.SIGKILL else 1):  # again, for any that were forking at the time
-        members = {pid for pid in processes() if pid not in signalled and belongs_to(run, pid)}
-        if not members:
-            return
-        signalled |= members
-        for pid in sorted(members, key=lambda pid: pid != run.pid):
-            try:
-                os.kill(pid, number)
-            except OSError:
-                continue
-
-
-def processes() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
-
-
-def holder_of(port: int) -> int | None:
-    """The process that has connected to the proxy from `port`."""
-    ends, sockets = (f":{port:04X}", f":{_PROXY_PORT:04X}"), set()
-    for table in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):
-        with open(table) as lines:
-            sockets = {f"socket:[{row[9]}]" for row in map(str.split, lines) if (row[1][-5:], row[2][-5:]) == ends}
-        if sockets:
-            break
-    return next((pid for pid in reversed(processes()) if not sockets.isdisjoint(open_in(pid))), None)
-
-
-def open_in(pid: int) -> list[str]:
-    try:
-        names = os.listdir(f"/proc/{pid}/fd")
-    except OSError:
-        return []
-    found = []
-    for name in names:
-        try:
-            found.append(os.readlink(f"/proc/{pid}/fd/{name}"))
-        except OSError:
-            continue
-    return found
-
-
-def belongs_to(run: Run, pid: int) -> bool:
-    return not run.signs.isdisjoint(signs_of(pid))
-
-
-def signs_of(pid: int) -> list[tuple[str, int]]:
-    try:
-        return [("session", os.getsid(pid)), ("mark", resource.prlimit(pid, _RLIMIT_LOCKS)[0])]
-    except OSError:
-        return []
 
 
 def main() -> None:

@@ -72,6 +72,7 @@ def host_system(home: Path) -> System:
     files = {path: text.encode() for path, text in _GENERATED.items()}
     files[environment.BUNDLE], files[environment.AUTHORITY] = container_trust(home)
     files[environment.NODE_PRELOAD] = Path(__file__).with_name("fetch.cjs").read_bytes()
+    files[f"{OWN}/census.py"] = Path(__file__).with_name("census.py").read_bytes()  # the supervisor's
     python = next(([path] for path in SYSTEM_PYTHONS if _is_visible(path)), None)
     if python is None:
         python = [f"{OWN}/bin/python3"]
