@@ -42,7 +42,7 @@ def test_a_refusal_says_why_even_when_silent(ws, serve):
     assert result.stderr.count("refused") == 1 and "127.0.0.3" in result.stderr
     assert any(closed.address in notice for notice in result.notices)
     head = ws.run(f"curl -sI {closed.url}")
-    assert (head.exit_code, head.stdout) == (7, "") and "refused" in head.stderr
+    assert (head.exit_code, head.stdout) == (7, "") and head.stderr == result.stderr
 
 
 def test_each_redirect_meets_the_rules(ws, serve):

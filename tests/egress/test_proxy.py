@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from urllib.parse import quote
 
 import pytest
 
@@ -271,6 +272,26 @@ def test_a_download_that_is_cut_does_not_look_whole(ws, client, serve):
         assert read_to_end(connection) == b""
 
 
+def test_a_query_in_any_script_passes_and_nothing_else_is_encoded(ws, client, origin):
+    ws.egress.set(allow=[origin.address])
+    assert client.request(f"{origin.url}/?q=é%20日", {"X-Name": "é"}, "POST", "é".encode()).text == "reached"
+    (seen,) = origin.seen
+    assert seen.path == "/?q=%C3%A9%20%E6%97%A5"
+    assert seen.headers["X-Name"].encode("latin-1") == seen.body == "é".encode()
+
+
+def test_an_empty_host_is_filled_in(ws, client, origin):
+    ws.egress.set(allow=[origin.address])
+    assert client.request(origin.url, {"Host": ""}).text == "reached"
+    assert origin.seen[0].headers.get_all("Host") == [origin.address]
+
+
+def test_an_answer_with_too_large_a_head_says_so(ws, client, serve):
+    server = serve(lambda request: request.reply(headers={"X-Large": "x" * (1 << 20)}))
+    ws.egress.set(allow=[server.address])
+    assert "has headers larger than 64 KiB" in client.request(server.url).text
+
+
 def test_a_large_head_is_refused(client):
     assert client.request("http://example.com/", {"X": "a" * limits.HEAD_BYTES}).status == 431
 
@@ -341,6 +362,28 @@ def test_an_upstream_proxy_gets_allowed_requests_and_its_credentials_are_not_sto
     assert not any(is_stored(home, text) for text in ("pass%40word", "pass@word", "bWU6cGFzc0B3b3Jk"))
     upstream._logins.clear()
     assert "credentials are gone" in client.request("http://example.com/").text
+
+
+@pytest.mark.parametrize(("method", "status"), [("GET", 503), ("GET", 302), ("TRACE", 200)])
+@pytest.mark.parametrize("has_secret", [False, True])
+def test_an_upstream_proxy_that_quotes_a_request_does_not_show_its_login(ws, client, serve, method, status, has_secret):
+    def quote_it(request):
+        login = request.headers["Proxy-Authorization"]
+        request.reply(f"{login} {quote(login)}", status, {"X-Got": login})
+
+    ws.egress.set(allow=["example.com"], upstream=f"http://me:hunter2@{serve(quote_it).address}")
+    if has_secret:
+        ws.secrets.grant("KEY", "the-real-value", hosts=["http://example.com"])
+    answer = client.request("http://example.com/", method=method)
+    assert (answer.status, answer.headers["X-Got"]) == (status, "Basic workstead-upstream-login")
+    assert answer.text == "Basic workstead-upstream-login Basic%20workstead-upstream-login"
+
+
+def test_a_login_for_the_upstream_proxy_leaves_downloads_as_they_are(ws, client, serve):
+    parent = serve(lambda request: request.reply(request.headers["Range"], 206))
+    ws.egress.set(allow=["example.com"], upstream=f"http://me:hunter2@{parent.address}")
+    answer = client.request("http://example.com/", {"Range": "bytes=1-9"})
+    assert (answer.status, answer.text, answer.headers["Content-Length"]) == (206, "bytes=1-9", "9")
 
 
 def test_an_upstream_proxy_is_given_the_checked_address_of_a_name_that_nobody_chose(ws, parent, secure_origin, names):

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import gzip
 import html
@@ -159,6 +160,7 @@ def test_a_function_gives_a_fresh_token_and_its_failure_stays_private(client, gr
         (VALUE, "KEY", {}, "a variable's"),
         ("KEY", VALUE + "\n", {}, "line break"),
         ("KEY", VALUE.encode(), {}, "not a string"),
+        ("KEY", asyncio.sleep, {}, "async function"),
         ("KEY", VALUE, {"hosts": []}, "Name the hosts"),
         ("KEY", VALUE, {"hosts": "example.com"}, "is a list"),
         ("KEY", VALUE, {"hosts": ["*"]}, "anywhere"),
@@ -188,6 +190,32 @@ def test_an_echo_is_scrubbed_everywhere(client, granted, coding):
     assert answer.text == f'{key} {key} "{key}" {key} /?k={key} {headers["Authorization"]}'
     assert (answer.reason, answer.headers["Location"], answer.headers["Content-Encoding"]) == (key, f"/?k={key}", None)
     assert (server.seen[0].headers["Range"], server.seen[0].headers["Accept-Encoding"]) == (None, "identity")
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "notice"),
+    [
+        ("/echo", {}, "held a secret's value"),
+        ("/", {"Range": "bytes=2-3"}, "the whole was fetched"),
+        ("/packed", {}, "was unpacked"),
+        ("/", {}, None),
+        ("/", {"Range": "bytes=0-"}, None),
+        ("/packed", {"Accept-Encoding": "deflate, gzip"}, None),
+    ],
+)
+def test_an_answer_is_not_altered_without_a_notice(client, granted, path, headers, notice):
+    answers = {"/": ["whole"], "/echo": [VALUE], "/packed": [gzip.compress(b"a"), 200, {"Content-Encoding": "gzip"}]}
+    server, _ = granted(lambda request: request.reply(*answers[request.path]))
+    for _ in range(2):
+        assert client.request(server.url + path, headers).status == 200
+    assert [notice in each and server.address in each for each in client.notices] == [True] * bool(notice)
+
+
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+def test_a_host_that_is_scrubbed_offers_no_ranges(client, granted, method):
+    server, _ = granted(lambda request: request.reply("whole", headers={"Accept-Ranges": "bytes"}))
+    answer = client.request(server.url, method=method)
+    assert (answer.status, answer.headers["Accept-Ranges"]) == (200, None)
 
 
 def test_a_value_that_the_server_kept_is_scrubbed_later_too(ws, client, granted):

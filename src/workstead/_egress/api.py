@@ -1,5 +1,6 @@
 """`ws.egress` and `ws.secrets`."""
 
+import inspect
 import json
 import math
 import os
@@ -117,6 +118,8 @@ class Secrets:
         _check_name(name)
         if not callable(value) and (problem := grants.problem_with(value)):
             raise InvalidArgumentError(f"The value of {name} {problem}. Give the credential alone, or a function.")
+        if inspect.iscoroutinefunction(value):
+            raise InvalidArgumentError(f"The value of {name} is an async function, which only workstead.aio can call.")
         if not (sites := _checked("hosts", hosts, Site.parse)):
             raise InvalidArgumentError(f"Name the hosts that {name} may be sent to, as in hosts=['api.example.com'].")
         if ttl is not None and (isinstance(ttl, bool) or not isinstance(ttl, int | float) or not ttl > 0):

@@ -11,7 +11,6 @@ from workstead._egress.hosts import Target, Url, parse_target, parse_url
 from workstead._egress.inject import Injection
 from workstead._egress.messages import Request, answer_for, check_host, new_parser, read_head
 from workstead._egress.refusal import RefusalError
-from workstead._egress.scrub import Scrubber
 from workstead._egress.settings import Settings
 from workstead._egress.visit import Visit
 
@@ -133,12 +132,13 @@ class Conversation:
         injection = Injection(settings.grants, request, visit.passage.tell)
         if injection.names:
             notes.append(f"with {', '.join(injection.names)}")
-        scrubber = None
+        values = None
         if settings.grants.may_echo(request.url.target) or injection.sent:
-            scrubber = Scrubber(settings.grants.known_values() | injection.sent)
+            values = settings.grants.known_values() | injection.sent
         line, reused = visit.line_to(request.url, settings)
-        visit.begin(unscrubbed=scrubber is None, detail="; ".join(notes) or None)
-        return self._carry(Exchange(self._client, http, head, line, scrubber), injection.request, reused)
+        visit.begin(unscrubbed=values is None, detail="; ".join(notes) or None)
+        exchange = Exchange(self._client, http, head, line, values, visit.passage.tell)
+        return self._carry(exchange, injection.request, reused)
 
     def _carry(self, exchange: Exchange, request: Request, reused: bool) -> bool:
         try:

@@ -36,6 +36,11 @@ class Line(NamedTuple):
     forwards: bool = False  # it ends at the upstream proxy, which takes whole URLs
     secure: bool = False
 
+    @property
+    def login(self) -> list[tuple[bytes, bytes]]:
+        """The headers that each request on it carries for the upstream proxy."""
+        return self.upstream.headers() if self.forwards and self.upstream else []
+
 
 def resolve(name: str) -> list[str]:
     return [str(found[4][0]) for found in socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)]

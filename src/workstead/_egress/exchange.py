@@ -1,7 +1,7 @@
 """Carry one request that has been allowed, and its response."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
 from typing import cast
 
@@ -16,6 +16,7 @@ from workstead._egress.scrub import Scrubber
 from workstead._egress.wire import Wire
 
 _LONG_BODY = 4 << 20
+_LOGIN_PLACEHOLDER = b"workstead-upstream-login"
 _UPGRADE = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 # With these, a server could send a value compressed, or a few bytes at a time.
 _HINDER_SCRUBBING = (b"accept-encoding", b"range", b"if-range", b"request-range", b"sec-websocket-extensions")
@@ -27,9 +28,15 @@ class NoAnswerError(RefusalError):
 
 class Exchange:
     def __init__(
-        self, client: Wire, inner: h11.Connection, asked: h11.Request, line: Line, scrubber: Scrubber | None
+        self,
+        client: Wire,
+        inner: h11.Connection,
+        asked: h11.Request,
+        line: Line,
+        values: Mapping[bytes, bytes] | None,
+        tell: Callable[[str], None],
     ) -> None:
-        """`inner` has read the head `asked` from `client`."""
+        """`inner` has read the head `asked` from `client`. With `values`, the answer is scrubbed of them."""
         self.answering = False  # once true, it is too late for an answer of the proxy's own
         self.server_reusable = False
         self._client = client
@@ -37,7 +44,8 @@ class Exchange:
         self._asked = asked
         self._line = line
         self._outer = new_parser(h11.CLIENT)
-        self._scrubber = scrubber
+        self._tell = tell
+        self._scrubber = None if values is None else self._new_scrubber(values)
         self._heard = False
         self._upgraded = False
         self._upgrade = tokens_of(list(asked.headers), b"upgrade") == [b"websocket"]
@@ -60,14 +68,12 @@ class Exchange:
     def _request(self, request: Request) -> Pieces:
         headers = end_to_end(request.headers)
         if not value_of(headers, b"host"):
-            headers.insert(0, (b"Host", request.url.authority.encode()))
+            headers = [(b"Host", request.url.authority.encode()), *without(headers, b"host")]
         if self._scrubber:
             headers = [*without(headers, *_HINDER_SCRUBBING), (b"Accept-Encoding", b"identity")]
         if self._upgrade:
             headers += _UPGRADE
-        target = request.url.path
-        if self._line.forwards and self._line.upstream:
-            target, headers = str(request.url), headers + self._line.upstream.headers()
+        target, headers = str(request.url) if self._line.forwards else request.url.path, headers + self._line.login
         if self._inner.they_are_waiting_for_100_continue:
             self._client.write(self._inner.send(h11.InformationalResponse(status_code=100, headers=[])))
         yield self._outer.send(h11.Request(method=request.method, target=target, headers=headers))
@@ -101,6 +107,10 @@ class Exchange:
         received = list(head.headers.raw_items())
         headers, body = end_to_end(received), self._body()
         has_body = method != "HEAD" and head.status_code not in (204, 304)
+        if self._scrubber is None and self._may_quote_login(method, head.status_code, headers):
+            self._scrubber = self._new_scrubber({})
+        if self._scrubber:
+            headers = without(headers, b"accept-ranges")  # after HEAD too, where a downloader looks for it
         if self._scrubber and has_body:
             headers, body = self._scrub(head.status_code, headers, body, self._scrubber)
         elif method == "HEAD" and self._asked.method != b"HEAD":  # a gate rewrote it
@@ -137,12 +147,28 @@ class Exchange:
         self.answering = self._upgraded = True
         return self._inner.send(h11.InformationalResponse(status_code=101, headers=headers, reason=self._reason(head)))
 
+    def _may_quote_login(self, method: str, status: int, headers: Headers) -> bool:
+        """An upstream proxy may show the request that it got: on a page of its own, or in answer to TRACE."""
+        codings = _codings_of(headers)
+        is_readable = not codings or codings in bodies.DECODABLE
+        return bool(self._line.login) and (status >= 300 or method.upper() == "TRACE") and is_readable
+
+    def _new_scrubber(self, values: Mapping[bytes, bytes]) -> Scrubber:
+        login = {value.removeprefix(b"Basic "): _LOGIN_PLACEHOLDER for _, value in self._line.login}
+        notice = f"An answer of {self._line.target} held a secret's value, and the run got a placeholder there instead."
+        return Scrubber({**values, **login}, partial(self._tell, notice))
+
     def _scrub(self, status: int, headers: Headers, body: Pieces, scrubber: Scrubber) -> tuple[Headers, Pieces]:
-        codings = [coding for coding in tokens_of(headers, b"content-encoding") if coding != b"identity"]
+        codings, asked, target = _codings_of(headers), list(self._asked.headers), self._line.target
         if status == 206 or (codings and codings not in bodies.DECODABLE):
             how = "only part of its answer" if status == 206 else "its answer in an encoding that was not asked for"
-            raise RefusalError(f"{self._line.target} sent {how}, so it could not be checked for secrets", status=502)
-        headers = without(headers, *FRAMING, b"content-encoding", b"accept-ranges")
+            raise RefusalError(f"{target} sent {how}, so it could not be checked for secrets", status=502)
+        why = "so that it could be checked for secrets"
+        if status == 200 and value_of(asked, b"range") not in (b"", b"bytes=0-"):
+            self._tell(f"A range was asked of {target}, and the whole was fetched instead, {why}.")
+        if codings and codings[0] not in value_of(asked, b"accept-encoding").lower():  # it may want the packed bytes
+            self._tell(f"A compressed answer of {target} was unpacked, {why}.")
+        headers = without(headers, *FRAMING, b"content-encoding")
         return headers, bodies.scrubbed(bodies.inflated(body) if codings else body, scrubber)
 
     def _clean(self, headers: Headers) -> Headers:
@@ -165,9 +191,15 @@ class Exchange:
                 else:
                     self._heard |= bool(data)
                     self._outer.receive_data(data)
-        except (h11.RemoteProtocolError, OSError):  # h11's text quotes the server, which may be quoting a secret
-            target = self._line.target
+        except (h11.RemoteProtocolError, OSError) as error:  # h11's text quotes the server, which may quote a secret
+            target, fault = self._line.target, "is malformed, or ends early"
+            if isinstance(error, h11.RemoteProtocolError) and error.error_status_hint == 431:
+                fault = f"has headers larger than {limits.HEAD_BYTES >> 10} KiB"
             if self._heard:
-                raise RefusalError(f"the answer of {target} is malformed, or ends early", kind="unreachable") from None
+                raise RefusalError(f"the answer of {target} {fault}", kind="unreachable") from None
             raise NoAnswerError(f"{target} closed the connection without answering", kind="unreachable") from None
         return event
+
+
+def _codings_of(headers: Headers) -> list[bytes]:
+    return [coding for coding in tokens_of(headers, b"content-encoding") if coding != b"identity"]

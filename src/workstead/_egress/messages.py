@@ -3,13 +3,14 @@
 import re
 from http import HTTPStatus
 from typing import NamedTuple
+from urllib.parse import quote_from_bytes
 
 import h11
 
 from workstead._egress import limits
 from workstead._egress.hosts import DEFAULT_PORTS, Url, parse_target
 from workstead._egress.network import REASON_HEADER, REFUSAL_HEADER
-from workstead._egress.refusal import RefusalError
+from workstead._egress.refusal import RefusalError, explanation
 from workstead._egress.wire import Wire
 
 Headers = list[tuple[bytes, bytes]]
@@ -17,6 +18,7 @@ FRAMING = (b"content-length", b"transfer-encoding")
 _ONE_HOP = (b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te")
 _OUR_OWN = (REFUSAL_HEADER.lower().encode(), REASON_HEADER.lower().encode())
 _NEVER_PASSED = (*_ONE_HOP, b"trailer", b"upgrade", b"expect", *_OUR_OWN)
+_ASCII = bytes(range(0x80))
 
 
 class Request(NamedTuple):
@@ -35,11 +37,14 @@ def new_parser(role: type[h11.CLIENT] | type[h11.SERVER]) -> h11.Connection:
 
 def read_head(http: h11.Connection, wire: Wire, deadline: float) -> object:
     """The next event. Raises `h11.RemoteProtocolError` and `TimeoutError`."""
-    room = limits.HEAD_BYTES
+    room, in_request_line = limits.HEAD_BYTES, http.our_role is h11.SERVER
     while (event := http.next_event()) is h11.NEED_DATA:
         if not room:
             raise h11.RemoteProtocolError("the head is too long", error_status_hint=431)
         data = wire.receive(deadline)
+        if in_request_line:  # curl sends a query as it was typed, which servers take and h11 does not
+            line, ending, rest = data.partition(b"\n")
+            data, in_request_line = quote_from_bytes(line, _ASCII).encode() + ending + rest, not ending
         wire.unread(data[room:])
         http.receive_data(data[:room])
         room = max(0, room - len(data))
@@ -80,9 +85,7 @@ def check_host(request: Request) -> None:
 
 
 def answer_for(refusal: RefusalError, method: bytes = b"") -> bytes:
-    body = (
-        f"workstead: The request was {'refused' if refusal.kind == 'denied' else 'not completed'}: {refusal.reason}.\n"
-    )
+    body = explanation(refusal.kind, refusal.reason)
     phrase, reason = HTTPStatus(refusal.status).phrase, re.sub("[^ -~]", "?", refusal.reason[:300]).strip()
     if method == b"CONNECT":  # programs show nothing else of a tunnel that they did not get
         phrase += f" ({reason})"

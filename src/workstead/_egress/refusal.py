@@ -14,3 +14,7 @@ class RefusalError(Exception):
         self.remedy = remedy
         self.kind = kind
         self.status = status or (403 if kind == "denied" else 502)
+
+
+def explanation(kind: str, reason: str) -> str:
+    return f"workstead: The request was {'refused' if kind == 'denied' else 'not completed'}: {reason}.\n"

@@ -4,7 +4,7 @@ import base64
 import html
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
@@ -13,13 +13,14 @@ _MOST_HELD = 1 << 20
 
 
 class Scrubber:
-    def __init__(self, values: Mapping[bytes, bytes]) -> None:
+    def __init__(self, values: Mapping[bytes, bytes], on_found: Callable[[], None] = lambda: None) -> None:
         """`values` gives what to put in place of each."""
         self._forms = {form: stand_in for value, stand_in in values.items() for form in _forms(value)}
+        self._on_found = on_found
         self._held = b""
 
     def whole(self, data: bytes) -> bytes:
-        return _replaced(data, self._spans(data))
+        return self._replaced(data, self._spans(data))
 
     def feed(self, data: bytes) -> bytes:
         """Holds back only an ending that could begin a value. None has a line break, so a line is never delayed."""
@@ -30,7 +31,7 @@ class Scrubber:
             if start < cut < end:
                 cut = start if len(data) - start < _MOST_HELD else end
         self._held = data[cut:]
-        return _replaced(data[:cut], [span for span in spans if span[1] <= cut])
+        return self._replaced(data[:cut], [span for span in spans if span[1] <= cut])
 
     def end(self) -> bytes:
         data, self._held = self._held, b""
@@ -51,13 +52,14 @@ class Scrubber:
                 spans.append((start, end, stand_in))
         return spans
 
-
-def _replaced(data: bytes, spans: list[tuple[int, int, bytes]]) -> bytes:
-    parts, position = [], 0
-    for start, end, stand_in in spans:
-        parts += [data[position:start], stand_in]
-        position = end
-    return b"".join([*parts, data[position:]])
+    def _replaced(self, data: bytes, spans: list[tuple[int, int, bytes]]) -> bytes:
+        if spans:
+            self._on_found()
+        parts, position = [], 0
+        for start, end, stand_in in spans:
+            parts += [data[position:start], stand_in]
+            position = end
+        return b"".join([*parts, data[position:]])
 
 
 def _unfinished(data: bytes, form: bytes) -> int:

@@ -186,7 +186,7 @@ class Wire:
             except ssl.SSLWantReadError:
                 if records:
                     return b"".join(records)
-            # Many servers close with no alert. HTTP's own framing shows whether anything is missing.
+            # Many servers close with no alert. Where HTTP gave a length or chunks, it shows what is missing.
             if not (data := self._receive()):
                 return data
             self._incoming.write(data)

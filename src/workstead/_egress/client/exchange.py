@@ -11,7 +11,8 @@ import h11
 
 from workstead._egress.client.failures import RefusedError, RequestError
 from workstead._egress.client.request import Header, Request
-from workstead._egress.network import REFUSAL_HEADER
+from workstead._egress.network import REASON_HEADER, REFUSAL_HEADER
+from workstead._egress.refusal import explanation
 
 _POLL_SECONDS = 0.02  # how soon a wait notices that its run has ended
 _PIECE = 256 * 1024
@@ -188,6 +189,6 @@ def _reason(refusal: Response, kind: str) -> str:
     with suppress(RequestError):
         text = b"".join(piece for piece, _ in zip(refusal.pieces(), range(16), strict=False))
     if not text:  # an answer to HEAD has no body
-        how = "refused. The run's notices say why" if kind == "denied" else f"not completed ({kind})"
-        return f"The request to {refusal.request.url.authority} was {how}."
+        reason = (refusal.header(REASON_HEADER.encode()) or b"").decode("latin-1")
+        return explanation(kind, reason).strip()
     return text[:2000].decode(errors="replace").strip()
