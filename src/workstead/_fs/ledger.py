@@ -1,6 +1,7 @@
 """The one path by which changes become a step."""
 
 import errno
+import posixpath
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -193,11 +194,11 @@ class Ledger:
             "paths.missed" if error and not is_told and error.errno in _UNRESOLVED else "paths.resolved"
         )
         if error is not None and error.filename and not is_told:
-            outcome: Outcome = "denied" if isinstance(error, PermissionError) else "error"
-            path = str(error.filename)
-            self.recorder.note(
-                op, path if path.startswith("/") else f"/workspace/{path}", outcome, None, error.strerror
-            )
+            path = posixpath.join("/workspace", str(error.filename))
+            if isinstance(error, PermissionError):
+                self.recorder.record(op, path, "denied", None, error.strerror)
+            else:
+                self.recorder.note(op, path, "error", None, error.strerror)
 
     def _audit(self, step: StepRecord, deltas: Sequence[Delta]) -> None:
         entries, counted = entries_of(deltas), None

@@ -41,15 +41,19 @@ class _Clock:
         with self._changed:
             while True:
                 now = time.monotonic()
-                for timer in [timer for timer in self.timers.copy() if timer.due <= now]:
-                    try:
-                        threading.Thread(target=timer.action, name="workstead-timer", daemon=True).start()
-                        self.timers.discard(timer)
-                    except RuntimeError:  # out of threads for now
-                        timer.due = now + 0.1
+                self._fire(now)
                 # Waking now and then, even with nothing due, spares `add` from waking this thread for each run.
                 self._wakes_at = min([now + 30, *(timer.due for timer in self.timers.copy())])
                 self._changed.wait(self._wakes_at - now)
+
+    def _fire(self, now: float) -> None:
+        """A method of its own, so that no variable keeps the last timer's action alive."""
+        for timer in [timer for timer in self.timers.copy() if timer.due <= now]:
+            try:
+                threading.Thread(target=timer.action, name="workstead-timer", daemon=True).start()
+                self.timers.discard(timer)
+            except RuntimeError:  # out of threads for now
+                timer.due = now + 0.1
 
 
 _clock = _Clock()

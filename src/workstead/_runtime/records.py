@@ -16,7 +16,8 @@ _CUT_SHORT = "The process that started this run ended before it did. Only its ch
 
 
 def started_record(id: str, source: str, actor: str | None, backend: str) -> StepRecord:
-    summary = source[:_KEPT_SOURCE].encode("utf-8", "surrogateescape")
+    kept = source if len(source) <= _KEPT_SOURCE else source[: _KEPT_SOURCE - 1] + "…"
+    summary = kept.encode("utf-8", "surrogateescape")
     return StepRecord(id, "run", summary, actor, {"backend": backend, "status": "running"})
 
 

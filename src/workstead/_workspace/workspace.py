@@ -72,7 +72,8 @@ class Workspace:
             self.runtime = Runtime(self.name, self._ledger, mirror, self._network, backends, absent)
             resources.callback(self.runtime._close)
             self._resources = resources.pop_all()
-        self._ledger.facade = self  # or `open(name).fs.read_text(path)` would lose its workspace half way
+        # Or `open(name).fs.read_text(path)` would lose its workspace half way, or before the read is on record.
+        self._ledger.facade = recorder.facade = self
         _open_here.add(self)
         recorder.time("find", found - began)
         recorder.time("attach", time.perf_counter() - found)
