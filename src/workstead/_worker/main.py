@@ -9,6 +9,13 @@ import time
 from workstead._worker.channel import Channel
 from workstead._worker.host import Host
 
+# Each is loaded on first use. It has `run(*job)`, which returns a tuple, and `prepare()`, called while nobody waits.
+_ENGINES = {
+    "javascript": ("javascript.engine", "JavaScriptEngine"),
+    "python": ("python.engine", "PythonEngine"),
+    "shell": ("shell", "ShellEngine"),
+}
+
 
 def serve(incoming: int, outgoing: int, lifeline: int, memory: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -18,14 +25,15 @@ def serve(incoming: int, outgoing: int, lifeline: int, memory: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     _thread.start_new_thread(_watch, (lifeline, memory))
 
-    from workstead._worker.shell import ShellEngine
-
     host = Host(Channel(incoming, outgoing))
-    engines = {"shell": ShellEngine(host)}
+    engines = {}
     cpu_seconds = time.process_time()
     try:
         while True:
             name, *job = host.channel.receive()
+            if name not in engines:
+                module, kind = _ENGINES[name]
+                engines[name] = getattr(__import__(f"workstead._worker.{module}", fromlist=[kind]), kind)(host)
             answer = engines[name].run(*job)
             before, cpu_seconds = cpu_seconds, time.process_time()
             host.tell("done", cpu_seconds - before, *answer)

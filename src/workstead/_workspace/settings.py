@@ -11,9 +11,14 @@ from workstead._fs.mounts.mount import Mount, checked
 from workstead._home.names import is_valid_part
 from workstead._policy.gate import GateFunction
 from workstead._runtime.backend import Backend
-from workstead.backends import Container, Shell
+from workstead.backends import Container, JavaScript, Python, Shell
 
-_KINDS: dict[str, type[Shell] | type[Container]] = {"shell": Shell, "container": Container}
+_KINDS: dict[str, type[Shell | Container | JavaScript | Python]] = {
+    "shell": Shell,
+    "container": Container,
+    "javascript": JavaScript,
+    "python": Python,
+}
 
 
 class Options(NamedTuple):

@@ -15,10 +15,10 @@ def _stopped_with_its_reader(
     method: Callable[Concatenate[BlockingAudit, P], Iterator[AuditRecord]],
 ) -> Callable[Concatenate[Wrapper[BlockingAudit], P], AsyncIterator[AuditRecord]]:
     @functools.wraps(method)
-    async def follow(self: Wrapper[BlockingAudit], /, **options: Any) -> AsyncIterator[AuditRecord]:
+    async def follow(self: Wrapper[BlockingAudit], /, *args: Any, **options: Any) -> AsyncIterator[AuditRecord]:
         stop = threading.Event()
         try:
-            records = await in_thread(lambda: self._blocking._follow(stop, **options))
+            records = await in_thread(lambda: self._blocking._follow(stop, *args, **options))
             while record := await in_own_thread(lambda: next(records, None)):
                 yield record
         finally:

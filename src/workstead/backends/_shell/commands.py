@@ -12,6 +12,7 @@ from workstead._fs.files import Files
 from workstead._fs.ledger import OpenStep
 from workstead._fs.paths import AnyPath
 from workstead._fs.policed import PolicedView
+from workstead.backends import _callbacks
 
 Answer = str | bytes | int | None
 
@@ -40,11 +41,7 @@ Command = Callable[[Invocation], Answer | Awaitable[Answer]]
 def invoke(command: Command, call: Invocation) -> tuple[int, bytes, bytes]:
     exit_code = 0
     try:
-        answer = command(call)
-        if isinstance(answer, Awaitable):
-            import asyncio
-
-            answer = asyncio.run(_awaited(answer))
+        answer = _callbacks.call(command, call)
         if isinstance(answer, int):
             exit_code = answer & 0xFF
         elif answer is not None:
@@ -55,10 +52,6 @@ def invoke(command: Command, call: Invocation) -> tuple[int, bytes, bytes]:
         call.stderr.write(f"{call.name}: {error or type(error).__name__}\n".encode(errors="replace"))
         exit_code = 1
     return exit_code, call.stdout.getvalue(), call.stderr.getvalue()
-
-
-async def _awaited(answer: Awaitable[Answer]) -> Answer:
-    return await answer
 
 
 class LentStep(OpenStep):

@@ -1,52 +1,36 @@
-"""One job's line to a worker: taken on first use, with the worker's file calls answered until it is done."""
+"""A shell job's line to its worker, whose file calls are answered here."""
 
 import errno
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
-from workstead._runtime.signals import NOT_FATAL
 from workstead._worker.guard import Conditions
-from workstead.backends._pool import WORKER_MEMORY, Worker, pool
+from workstead.backends._line import Line
 from workstead.backends._shell.file_calls import FILE_CALLS, speculative_call
-from workstead.backends._shell.programs.call import Answer, StoppedError
+from workstead.backends._shell.programs.call import Answer
 from workstead.backends._shell.read_ahead import ReadAhead
 
 # The engine reports these as GNU tools do. A speculative run that meets any other is not to be trusted.
 _FORESEEN = (errno.ENOENT, errno.EEXIST)
-# A wildcard, a test or `rm -f` passes over these in the engine, as if there were no such file.
+# A wildcard or a test passes over these in the engine, as if there were no such file.
 _EASILY_HIDDEN = (errno.EIO, errno.EROFS, errno.EBUSY)
 _MOST_WRITTEN = 2 << 30
 _ENGINES_OWN = b"/.bashkit-sed-"
 
 
-class Conversation:
+class Conversation(Line):
     def __init__(self, job: Job) -> None:
-        self.signal = 0
+        super().__init__(job)
         self.notices: list[str] = []  # for the caller, if this attempt is the one that answers
-        self.on_stop: Callable[[], None] = lambda: None
-        self._job = job
-        self._worker: Worker | None = None
-        self._is_idle = True
         self._cwd = job.cwd
         self._unforeseen: str | None = None
         self._written = 0
         self._read_ahead = ReadAhead(job._view)
-        job._view.check_alive = self.check_alive
-        job.on_signal(self._on_signal)
 
     def close(self) -> None:
-        self._job.on_signal(None)
         self._read_ahead.settle(None)
-        if (worker := self._worker) is not None:
-            if self._is_idle and not worker.killed:
-                pool.give_back(worker)
-            else:
-                pool.discard(worker)
-
-    def check_alive(self) -> None:
-        if self.signal:
-            raise StoppedError
+        super().close()
 
     def count_written(self, size: int) -> None:
         self._written += size
@@ -70,40 +54,18 @@ class Conversation:
         return int(exit_code) & 0xFF
 
     def _ask(self, request: tuple[Any, ...], manner: str, handlers: Mapping[str, Callable[..., Any]]) -> list[Any]:
-        is_first = self._worker is None
-        worker = self._worker = self._worker or pool.take(give_up=lambda: bool(self.signal))
-        self.check_alive()
-        assert worker is not None
-        self._is_idle = False
-        try:
-            worker.channel.send("shell", manner, is_first, *request)
-            while True:
-                kind, *details = worker.channel.receive()
-                if kind == "done":
-                    self._is_idle = True
-                    cpu_seconds, *answer, used = details
-                    self._job._view.warden.authority.recorder.count("cpu_seconds", cpu_seconds)
-                    self._read_ahead.settle(used)
-                    return answer
-                if kind == "output":  # the only call that is not waited for
-                    handlers[kind](*details)
-                elif kind in handlers:
-                    worker.channel.send(0, handlers[kind](*details))
-                else:
-                    worker.channel.send(*self._file_call(kind, details))
-        except (EOFError, BrokenPipeError):
-            self._worker = None
-            death = pool.discard(worker)
-        self.check_alive()
-        cause = f"its worker died with code {death}, as it does on passing {WORKER_MEMORY >> 20} MiB of memory"
-        raise UnforeseenError(cause) if self._job._speculative else BackendDiedError(cause)
+        def answering(kind: str, details: list[Any]) -> tuple[int, Any] | None:
+            if kind not in handlers:
+                return self._file_call(kind, details)
+            answer = handlers[kind](*details)
+            return None if kind == "output" else (0, answer)
 
-    def _on_signal(self, number: int) -> None:
-        if number not in NOT_FATAL and not self.signal:
-            self.signal = number
-            self.on_stop()
-            if (worker := self._worker) is not None:
-                worker.kill()
+        try:
+            *answer, used = self.ask("shell", (manner, self._worker is None, *request), answering)
+        except BackendDiedError as death:
+            raise UnforeseenError(str(death)) if self._job._speculative else death from None
+        self._read_ahead.settle(used)
+        return answer
 
     def _file_call(self, kind: str, details: list[Any]) -> tuple[int, Any]:
         if self._unforeseen:

@@ -12,10 +12,11 @@ from typing import Any
 from workstead._fs.files import Files
 from workstead._runtime.job import Job
 from workstead._runtime.result import Stream
+from workstead.backends._line import StoppedError
 from workstead.backends._shell.commands import Command, Invocation, LentStep, invoke
 from workstead.backends._shell.conversation import Conversation
 from workstead.backends._shell.programs import PROGRAMS, run_program
-from workstead.backends._shell.programs.call import ProgramCall, StoppedError, UncoveredError, WayOut
+from workstead.backends._shell.programs.call import ProgramCall, UncoveredError, WayOut
 
 _NOT_FOUND = re.compile(rb"(?m)^\S+: line \d+: ([\w.+-]{1,40}): command not found")
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from workstead._runtime.job import Job, UnforeseenError
+from workstead.backends._line import StoppedError
 from workstead.backends._shell.commands import Command
 from workstead.backends._shell.conversation import Conversation
 from workstead.backends._shell.held import run_held
 from workstead.backends._shell.live import LiveRun
-from workstead.backends._shell.programs.call import StoppedError
 
 _NOT_UNICODE = "the shell isolate takes only UTF-8 in a script and its environment"
 

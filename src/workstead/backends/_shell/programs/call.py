@@ -27,10 +27,6 @@ class UncoveredError(UnforeseenError):
         self.reads_input = reads_input
 
 
-class StoppedError(BaseException):
-    """The run was killed or timed out. Not an `Exception`, so that no library's handler swallows it."""
-
-
 class WayOut(NamedTuple):
     # A connection to the proxy, after which the run is never repeated. It takes the seconds allowed to reach a server.
     connect: Callable[[float | None], socket.socket]
