@@ -179,3 +179,15 @@ def test_the_stored_total_is_the_sum_of_the_files(tmp_path_factory, commands):
             sizes = {node.ino: node.size for _, node in tree.descendants(b"", tree.root)}
             assert store.steps.bytes_at(tree.revision) == sum(sizes.values())
         fork.close()
+
+
+def test_checkpoints_count_towards_a_run_and_pass_over_what_is_only_in_the_way_for_now(ws, monkeypatch):
+    monkeypatch.setattr("workstead._fs.mirror.mirror.CHECKPOINT_SECONDS", 0.05)
+    ws.policy.set(max_run_bytes=1000, allowed_suffixes=[".md"])
+    assert ws.run("touch a.tmp; sleep 0.3; mv a.tmp a.md", backend="container").status == "completed"
+    source = "seq 200 > b.md; until [ -e /tmp/go ]; do sleep 0.01; done; seq 200 > c.md"
+    run = ws.runtime.exec(source, backend="container")
+    eventually(lambda: ws.fs.exists("b.md"))
+    ws.fs.write_text("/tmp/go", "")
+    assert run.result().status == "refused" and "since its last checkpoint" in run.result().stderr
+    assert ws.fs.listdir() == ["a.md", "b.md"]

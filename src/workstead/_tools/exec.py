@@ -30,8 +30,8 @@ def tool_for(backends: Sequence[Backend], read_only: bool) -> Tool | None:
     default = next(iter(choices))
     description = (
         "Run a command, and get its output, its exit code and the files it changed. Every command starts afresh in "
-        "/workspace, where the other tools' relative paths start too: no cd or variable carries over, but files do. "
-        f"Nothing can be typed into it. All backends see the same files, and the default is {default}:"
+        "/workspace, where the other tools' relative paths start too: no cd or shell variable carries over, but "
+        f"files do. Nothing can be typed into it. All backends see the same files, and the default is {default}:"
     ) + "".join(f"\n- {id}: {text}" for id, text in choices.items())
     timeout = {"type": "number", "description": "Seconds until it is killed.", "minimum": 0.001, "maximum": 86_400}
     schema = object_of(
