@@ -20,6 +20,9 @@ WORKER_MEMORY = 512 << 20
 MOST_WORKERS = max(16, 4 * (os.cpu_count() or 1))
 IDLE_SECONDS = 30.0
 
+# The engines would start a thread for each core, and their stacks count towards the limit on memory.
+_THREAD_LIMITS = {"TOKIO_WORKER_THREADS": "2", "RAYON_NUM_THREADS": "4"}
+
 # An empty stand-in for the package spares the worker from importing all that the host needs.
 _BOOTSTRAP = """
 import sys
@@ -47,7 +50,7 @@ class Worker:
                 stderr=subprocess.DEVNULL,
                 pass_fds=theirs,
                 cwd="/",
-                env={"TOKIO_WORKER_THREADS": "2"} | {k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
+                env=_THREAD_LIMITS | {k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
                 start_new_session=True,  # Ctrl-C in the host's terminal is for the host to act on
             )
         except OSError as error:
