@@ -17,7 +17,7 @@ def test_every_public_member_is_there_with_the_same_parameters(name):
         if inspect.isfunction(getattr(blocking, member)):
             expected, found = (inspect.signature(getattr(side, member)).parameters for side in (blocking, awaitable))
             assert list(found) == [parameter for parameter in expected if not parameter.startswith("_")]
-        elif member not in ("audit", "egress", "git", "history", "policy", "secrets", "tools"):
+        elif member not in ("artifacts", "audit", "egress", "git", "history", "policy", "secrets", "tools"):
             assert hasattr(awaitable, member)
 
 

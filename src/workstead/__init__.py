@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from workstead._egress.api import Egress, EgressRules, Secret, Secrets
     from workstead._fs.search import Match
     from workstead._git.api import Commit, FileStatus, Git, GitResult
+    from workstead._git.artifacts.api import Artifacts, Pushed
+    from workstead._git.artifacts.project import Artifact
     from workstead._history import History, Snapshot, Step
     from workstead._home.gc import GcReport
     from workstead._tools import Image, ToolResult, Tools
@@ -51,6 +53,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PIPE",
+    "Artifact",
+    "Artifacts",
     "Audit",
     "AuditRecord",
     "BusyError",
@@ -83,6 +87,7 @@ __all__ = [
     "OutputEvent",
     "Policy",
     "PolicyRules",
+    "Pushed",
     "Result",
     "Route",
     "Run",
@@ -107,10 +112,12 @@ __all__ = [
 
 # Imported on first use, to keep the command line quick to start.
 _LAZY = {
+    **dict.fromkeys(("Artifacts", "Pushed"), "_git.artifacts.api"),
     **dict.fromkeys(("Commit", "FileStatus", "Git", "GitResult"), "_git.api"),
     **dict.fromkeys(("Egress", "EgressRules", "Secret", "Secrets"), "_egress.api"),
     **dict.fromkeys(("Health", "Latency", "Usage"), "_audit.metering"),
     **dict.fromkeys(("Policy", "PolicyRules"), "_workspace.policy"),
+    "Artifact": "_git.artifacts.project",
     "Audit": "_audit.api",
     "AuditRecord": "_audit.record",
     "Verification": "_audit.verify",

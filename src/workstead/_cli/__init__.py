@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 
 from workstead import __version__
-from workstead._cli import audit, doctor, execute, files, history, rules, workspaces
+from workstead._cli import artifacts, audit, doctor, execute, files, history, rules, workspaces
 from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
-_MODULES = (execute, files, history, rules, audit, workspaces, doctor)  # importing one registers its commands
+# Importing one registers its commands.
+_MODULES = (execute, files, history, artifacts, rules, audit, workspaces, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

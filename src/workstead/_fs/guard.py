@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workstead._errors import InvalidArgumentError
 
-_STORAGE = ("workspaces", "layers", "templates", "work", "audit", "ca")
+_STORAGE = ("workspaces", "layers", "templates", "work", "audit", "ca", "artifacts")
 
 
 class HomeGuard:

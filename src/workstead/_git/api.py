@@ -1,6 +1,5 @@
 """`ws.git`."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,18 +7,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from workstead._errors import GitError, InvalidArgumentError
-from workstead._fs.ledger import Ledger
 from workstead._fs.paths import to_text
 from workstead._fs.view import View
 from workstead._git import cli
 from workstead._git.call import Call
+from workstead._git.callers import Caller
 from workstead._git.commands import log as log_command
 from workstead._git.commands.network import directory_for
 from workstead._git.forms import NETWORK_COMMANDS, READING_COMMANDS, Arguments, UnsupportedError
 from workstead._git.output.pretty import Described
 from workstead._git.pathspec import Pathspec
 from workstead._git.state import State
-from workstead._git.trust import NamedByApplication
 
 Path = str | os.PathLike[str]
 Auth = tuple[str, str] | None
@@ -64,8 +62,8 @@ class Git:
     write any URL into `.git/config`.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
 
     def cli(
         self, argv: Sequence[str], *, cwd: Path = ".", env: Mapping[str, str] | None = None, auth: Auth = None
@@ -88,7 +86,7 @@ class Git:
         depth: int | None = None,
         auth: Auth = None,
     ) -> str:
-        """Clone over HTTP or HTTPS, and return the directory. `auth` is a user and a token, and is never stored."""
+        """Clone an HTTP URL or an artifact, and return the directory. `auth`, a user and a token, is never stored."""
         path = directory_for(url) if path is None else os.fspath(path)
         self._do(".", "clone", *_option("--branch", branch), *_option("--depth", depth), "--", url, path, auth=auth)
         return path
@@ -171,7 +169,7 @@ class Git:
         flags += _flag("--no-verify", no_verify)
         if amend and author:
             raise InvalidArgumentError("An amended commit keeps its author. To change that, reset and commit anew.")
-        env = dict(zip(("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"), author, strict=True)) if author else {}
+        env = author_variables(author)
         made: list[bytes | None] = []
         argv = ["commit", "--quiet", *flags, f"--message={message}"]
         if self._run(argv, repo, env, None, lambda call: made.append(call.repo.head)).exit_code:
@@ -200,7 +198,7 @@ class Git:
 
     def _do(self, cwd: Path, *argv: Path, auth: Auth = None) -> str:
         result = self._run([os.fspath(word) for word in argv], cwd, {}, auth)
-        _log(result.notices)
+        self._tell(result.notices)
         return result.stdout
 
     def _run(
@@ -213,17 +211,18 @@ class Git:
     ) -> GitResult:
         if isinstance(argv, str) or not all(isinstance(word, str) and "\0" not in word for word in argv):
             raise InvalidArgumentError("argv is a list of strings, such as ['status', '--short'].")
-        with _explained():
+        with explained():
             arguments = Arguments(argv)
-            network = NamedByApplication(self._ledger.store, self._ledger.recorder, arguments, auth)
+            network = self._caller.network(arguments, auth)
             with self._step(arguments) as view:
-                call = Call(view, view.locate(cwd).path, env, network=network)
+                call = self._caller.call(view, view.locate(cwd).path, env)
+                call.network = network
                 exit_code = cli.run(call, arguments)
                 if then is not None:
                     then(call)
             network.remember()
             if call.afterwards is not None:
-                with self._ledger.writing("git", arguments.command) as view:
+                with self._caller.writing("git", arguments.command) as view:
                     later = call.continued(view)
                     with cli.session(later, arguments, enter=False):
                         call.afterwards(later)
@@ -231,32 +230,36 @@ class Git:
 
     def _step(self, arguments: Arguments) -> AbstractContextManager[View]:
         if arguments.command in READING_COMMANDS:
-            return nullcontext(self._ledger.reading())
-        if arguments.command in NETWORK_COMMANDS:
-            return self._ledger.writing_at_length("git", arguments.command, strict=True)
-        return self._ledger.writing("git", arguments.command)
+            return nullcontext(self._caller.reading())
+        return self._caller.writing("git", arguments.command, at_length=arguments.command in NETWORK_COMMANDS)
 
     @contextmanager
     def _reading(self, cwd: Path, *argv: Path) -> Iterator[tuple[Call, Arguments]]:
-        view = self._ledger.reading()
-        with _explained():
-            call, arguments = Call(view, view.locate(cwd).path, {}), Arguments([os.fspath(word) for word in argv])
+        view = self._caller.reading()
+        with explained():
+            call = self._caller.call(view, view.locate(cwd).path, {})
+            arguments = Arguments([os.fspath(word) for word in argv])
             with cli.session(call, arguments):
                 yield call, arguments
-        _log(call.notices)
+        self._tell(call.notices)
+
+    def _tell(self, notices: list[str]) -> None:
+        for notice in notices:
+            self._caller.notice(notice)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except UnsupportedError as error:
         raise GitError(f"{error}. Real git, in the container backend, can do this.") from None
 
 
-def _log(notices: list[str]) -> None:
-    for notice in notices:
-        logging.getLogger("workstead").info(notice)
+def author_variables(author: tuple[str, str] | None) -> dict[str, str]:
+    if author and not (isinstance(author, tuple | list) and [type(part) for part in author] == [str, str]):
+        raise InvalidArgumentError("author is a name and an email, as in ('Dev', 'dev@example.com').")
+    return dict(zip(("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"), author, strict=True)) if author else {}
 
 
 def _commit(found: Described) -> Commit:

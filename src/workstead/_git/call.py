@@ -27,6 +27,7 @@ class Call:
         exact: bool = False,
         network: "Network | None" = None,
         check_alive: Callable[[], None] = lambda: None,
+        escape: Callable[[], None] = lambda: None,
     ) -> None:
         self.view = view
         self.cwd = cwd
@@ -34,6 +35,7 @@ class Call:
         self.exact = exact
         self.network = network
         self.check_alive = check_alive
+        self.escape = escape  # comes before each change to an artifact, which dropping the step would not take back
         self.settings: list[str] = []  # name=value, from -c
         self.stdout = bytearray()
         self.stderr = bytearray()

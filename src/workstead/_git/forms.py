@@ -33,6 +33,7 @@ FORMS = {
 }
 READING_COMMANDS = frozenset({"diff", "log", "ls-files", "rev-parse", "show", "status"})
 NETWORK_COMMANDS = frozenset({"clone", "fetch", "pull", "push"})
+ARTIFACT_SCHEME = "artifact://"
 
 # Also the container's /etc/gitconfig.
 SYSTEM_CONFIG = "[user]\nname = agent\nemail = agent@workstead.invalid\n[init]\ndefaultBranch = main\n"

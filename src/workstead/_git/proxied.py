@@ -16,9 +16,12 @@ class ThroughProxy:
 
     credentials_hint = "Put them in the URL, as https://user:$TOKEN@host/path, or in -c http.extraHeader=..."
 
-    def __init__(self, connect: Callable[[], socket.socket], largest_pack: int | None) -> None:
+    def __init__(
+        self, connect: Callable[[], socket.socket], largest_pack: int | None, auth: "Credentials" = None
+    ) -> None:
         self._connect = connect
         self._largest_pack = largest_pack
+        self._auth = auth
 
     def admit(self, url: str, remote: str | None) -> str:
         return url
@@ -26,7 +29,7 @@ class ThroughProxy:
     def client(self, call: Call, url: str, credentials: "Credentials") -> Any:
         from workstead._git.proxy_client import ProxyClient
 
-        return ProxyClient(call, url, credentials, self._connect, self._largest_pack)
+        return ProxyClient(call, url, self._auth or credentials, self._connect, self._largest_pack)
 
     def vet(self, call: Call, pack: str) -> None:
         from workstead._git.storage.vetting import require_modest
@@ -35,3 +38,6 @@ class ThroughProxy:
 
     def record(self, url: str, outcome: Outcome) -> None:
         """The proxy has done so."""
+
+    def remember(self) -> None:
+        """Nothing was learnt."""

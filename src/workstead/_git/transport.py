@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, cast
 from urllib.parse import unquote, urlsplit
@@ -16,7 +16,7 @@ from workstead._audit.recorder import Outcome
 from workstead._errors import Error, GitError
 from workstead._fs.paths import to_text
 from workstead._git.call import Call
-from workstead._git.forms import UnsupportedError
+from workstead._git.forms import ARTIFACT_SCHEME, UnsupportedError
 from workstead._git.repository import Repository
 from workstead._git.storage import refs
 from workstead._git.storage.objects import COMMIT, NULL, READ_ONLY_FILE, Objects
@@ -47,6 +47,23 @@ class Network(Protocol):
     def record(self, url: str, outcome: Outcome) -> None:
         """An exchange with a remote has ended."""
 
+    def remember(self) -> None:
+        """The command has succeeded."""
+
+
+class Remote(Protocol):
+    url: str
+
+    def list(self) -> tuple[dict[bytes, bytes], bytes | None]:
+        """Its branches and tags, and the branch that its HEAD is on."""
+
+    def fetch(self, repo: Repository, wanted: Sequence[bytes], depth: int | None) -> None: ...
+
+    def send(
+        self, repo: Repository, updates: Mapping[bytes, bytes | None], check: Callable[[dict[bytes, bytes]], None]
+    ) -> None:
+        """`check` sees the remote's refs just before, and may raise."""
+
 
 def split_credentials(url: str) -> tuple[str, Credentials]:
     try:
@@ -63,12 +80,17 @@ def remote_key(repo: Repository, name: str) -> str:
     return f"{to_text(repo.work.top.path)} {name}"
 
 
-def connect(call: Call, given: str, remote: str | None = None) -> "Connection":
+def connect(call: Call, given: str, remote: str | None = None) -> Remote:
     url, credentials = split_credentials(given)
     if call.network is None:
         raise UnsupportedError("it needs the network")
+    if url.startswith(ARTIFACT_SCHEME):
+        from workstead._git.artifacts.connection import ArtifactConnection
+
+        call.network.admit(given, remote)
+        return ArtifactConnection(call, given)
     if not re.match(r"https?://[^/]", url):
-        raise GitError(f"'{url}' is not an http or https URL, and no other kind is supported")
+        raise GitError(f"'{url}' is not an http or https URL, nor an artifact's, and no other kind is supported")
     call.network.admit(given, remote)
     return Connection(call.network, url, call.network.client(call, url, credentials))
 
@@ -81,7 +103,6 @@ class Connection:
         self._client = client
 
     def list(self) -> tuple[dict[bytes, bytes], bytes | None]:
-        """Its branches and tags, and the branch that its HEAD is on."""
         with self._talking():
             found = self._client.get_refs(self._path)
         names = (name for name, sha in found.refs.items() if sha and name.startswith((refs.HEADS, refs.TAGS)))
@@ -119,7 +140,6 @@ class Connection:
     def send(
         self, repo: Repository, updates: Mapping[bytes, bytes | None], check: Callable[[dict[bytes, bytes]], None]
     ) -> None:
-        """`check` sees the remote's refs just before, and may raise."""
         store: Any = _Store(repo.objects, repo.call.check_alive)
 
         def new_refs(theirs: dict[bytes, bytes]) -> dict[bytes, bytes]:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from workstead._audit.recorder import Outcome, Recorder
 from workstead._errors import GitError
 from workstead._git.call import Call
-from workstead._git.forms import Arguments
+from workstead._git.forms import ARTIFACT_SCHEME, Arguments
 from workstead._git.transport import SILENT_SECONDS, Credentials, split_credentials
 from workstead._store import Store
 
@@ -29,10 +29,15 @@ class NamedByApplication:
         """Credentials are kept out of `.git/config`, where the agent could read them."""
         if (url := split_credentials(url)[0]) in self._given:
             self._learnt |= {remote: url} if remote else {}
-        elif (self._store.setting(_SETTING) or {}).get(remote) != url:
+        elif not self._is_trusted(url, remote):
             self.record(url, "denied")
             raise GitError(f"the remote {url} was not named by the application. If you trust it, pass it as the remote")
         return url
+
+    def _is_trusted(self, url: str, remote: str | None) -> bool:
+        """An artifact is no way out, so it needs no naming, but it cannot take the place of what was named."""
+        named = (self._store.setting(_SETTING) or {}).get(remote)
+        return url.startswith(ARTIFACT_SCHEME) if named is None else bool(named == url)
 
     def client(self, call: Call, url: str, credentials: Credentials) -> Any:
         from dulwich.client import Urllib3HttpGitClient

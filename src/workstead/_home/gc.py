@@ -1,4 +1,4 @@
-"""Give space back: old history, expired workspaces, idle directories, and layers that nothing names."""
+"""Give space back: old history, expired workspaces, idle directories, unnamed layers and deleted artifacts."""
 
 import os
 import time
@@ -49,6 +49,7 @@ class Collector:
                     self._report.skipped[str(name)] = str(error)
             self._directories()
             self._layers()
+            self._artifacts()
         return self._report
 
     def _workspace(self, name: Name) -> None:
@@ -136,6 +137,28 @@ class Collector:
                     remove_tree(path)
         except (OSError, Error) as error:
             self._report.skipped["layers"] = f"None was deleted, since what cannot be read may need them. {error}"
+
+    def _artifacts(self) -> None:
+        if not (self._layout.path / "artifacts").exists():
+            return
+        from workstead._git.artifacts.project import Project, projects
+
+        before_ns = int(max(0, time.time() - self._retention[1]) * 1e9)
+        for each in projects(self._layout.path):
+            project = Project(self._layout.path, each)
+            size = project.size()
+            try:
+                with project.locked():
+                    project.purge_deleted(before_ns)
+            except OSError as error:
+                self._report.skipped[f"artifacts/{each}"] = str(error)
+            for name in project.names():
+                try:
+                    with suppress(NotFoundError), project.explaining(name), project.locked(), project.open(name) as it:
+                        it.collect(before_ns)
+                except (OSError, Error) as error:
+                    self._report.skipped[f"artifacts/{each}/{name}"] = str(error)
+            self._report.bytes_freed += max(0, size - project.size())
 
     def _unnamed(self, templates: Templates) -> list[Path]:
         for name in _names_in(self._layout.path / "templates", ".json"):

@@ -75,6 +75,27 @@ class Home:
         """Delete the template `project/name`. Workspaces that started from it are unharmed."""
         self._templates().delete(Name.parse(name))
 
+    def artifacts(self, project: str | None = None, *, deleted: bool = False) -> builtins.list[str]:
+        """The names of the artifacts, as `project/name`, sorted. With `deleted`, of those that can be restored."""
+        from workstead._git.artifacts.project import Project, projects
+
+        chosen = (name for name in projects(self.path) if project in (None, name))
+        return [f"{each}/{name}" for each in chosen for name in Project(self.path, each).names(deleted=deleted)]
+
+    def delete_artifact(self, name: str, *, for_good: bool = False) -> None:
+        """Delete the artifact `project/name`. A workspace can restore it until `gc` takes it, unless it is `for_good`.
+
+        That also removes the deleted ones of the same name.
+        """
+        from workstead._git.artifacts.project import Project
+
+        parsed = Name.parse(name)
+        project = Project(self.path, parsed.project)
+        if not (for_good and parsed.name in project.names(deleted=True)):
+            project.require_present(parsed.name)
+        with project.locked():
+            (project.purge if for_good else project.delete)(parsed.name)
+
     def archive(
         self, name: str, destination: str | os.PathLike[str], *, options: Mapping[str, Any] | None = None
     ) -> None:
@@ -106,7 +127,8 @@ class Home:
         """Give space back. A step is kept if it is among the last `keep_steps`, or newer than `keep_seconds`.
 
         It also deletes workspaces whose `ttl` has passed, and the least recently used idle container directories
-        past `directory_bytes` in all. A workspace that is open keeps at least the default history.
+        past `directory_bytes` in all. A workspace that is open keeps at least the default history. Deleted artifacts,
+        and what forced pushes replaced, go once they are older than `keep_seconds`.
         """
         from workstead._home.gc import Collector
 

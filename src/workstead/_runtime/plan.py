@@ -71,6 +71,8 @@ class Planner:
             if container is None:
                 raise self._no_such("auto")
             return Plan(container, "the workspace has no shell isolate to match it")
+        if "artifact" in request.source and (plan := self._for_artifacts(request, isolate)):
+            return plan
         verdict = self._inspect(request, isolate)
         obstacle = _obstacle(verdict, has_input)
         if container is None and verdict.obstacle and (refusal := self._refusal(request.source, isolate)):
@@ -88,6 +90,22 @@ class Planner:
         return Plan(
             isolate, "every part of it is proved equal to bash and GNU", fallback=container, proof=verdict.proof
         )
+
+    def _for_artifacts(self, request: Request, isolate: BashBackend) -> Plan | None:
+        from workstead._runtime.router.artifacts import COMMAND, beyond_the_isolate, uses_artifacts
+
+        custom = isolate._own_programs
+        verdict = inspect(request.source, request.env, {COMMAND, *custom})
+        is_surely_run = verdict.proof is not None and COMMAND in verdict.programs
+        if COMMAND in custom or not (is_surely_run or uses_artifacts(request.source)):
+            return None
+        if verdict.obstacle and (why := beyond_the_isolate(request.source, custom)):
+            refusal = (
+                f"Nothing was run, because only the shell isolate reaches artifacts, and {why}. Run the two parts as "
+                f"separate commands, or name the backend {isolate.id!r} to run it all there."
+            )
+            return Plan(isolate, f"it would be refused: {refusal}", refusal=refusal)
+        return Plan(isolate, "only the shell isolate reaches artifacts", notice=_unproved(verdict.obstacle))
 
     def _refusal(self, source: str, isolate: BashBackend) -> str | None:
         from workstead._runtime.router.faults import known_fault

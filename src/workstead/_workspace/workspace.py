@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from workstead._audit.metering import Health, Usage
     from workstead._egress.api import Egress, Secrets
     from workstead._git.api import Git
+    from workstead._git.artifacts.api import Artifacts
     from workstead._history import History
     from workstead._tools import Tools
     from workstead._workspace.policy import Policy
@@ -105,8 +106,16 @@ class Workspace:
     @cached_property
     def git(self) -> "Git":
         from workstead._git.api import Git
+        from workstead._git.callers import Application
 
-        return Git(self._ledger)
+        return Git(Application(self._ledger))
+
+    @cached_property
+    def artifacts(self) -> "Artifacts":
+        from workstead._git.artifacts.api import Artifacts
+        from workstead._git.callers import Application
+
+        return Artifacts(Application(self._ledger))
 
     @cached_property
     def history(self) -> "History":

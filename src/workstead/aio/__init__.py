@@ -5,6 +5,7 @@ async with workstead.aio.open("acme/bug-17") as ws:
     result = await ws.run("python hello.py")
 """
 
+from workstead.aio._artifacts import Artifacts
 from workstead.aio._files import File, Files
 from workstead.aio._git import Git
 from workstead.aio._guard import Audit, Egress, Policy, Secrets
@@ -13,6 +14,7 @@ from workstead.aio._runtime import Run, Runtime
 from workstead.aio._workspace import Tools, Workspace, open
 
 __all__ = [
+    "Artifacts",
     "Audit",
     "Egress",
     "File",

@@ -8,6 +8,7 @@ from workstead._runtime.run import Run as BlockingRun
 from workstead._tools import ToolResult
 from workstead._tools import Tools as BlockingTools
 from workstead._workspace import workspace as blocking
+from workstead.aio._artifacts import Artifacts
 from workstead.aio._bridge import (
     Closing,
     Opening,
@@ -77,6 +78,7 @@ class Workspace(Closing[blocking.Workspace]):
         self.fs = Files(workspace.fs)
         self.runtime = Runtime(workspace.runtime)
         self.git = Git(workspace.git)
+        self.artifacts = Artifacts(workspace.artifacts)
         self.history = History(workspace.history)
         self.tools = Tools(workspace.tools)
         self.audit = Audit(workspace.audit)

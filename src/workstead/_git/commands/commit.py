@@ -28,7 +28,7 @@ def commit(call: Call, arguments: Arguments) -> int:
         raise GitError("there is no whole commit to amend")
     amended = Described(repo, repo.head) if amend and repo.head else None
     parents = amended.parents if amended else [repo.head] if repo.head else []
-    message = _message(arguments, amended)
+    message = message_of(arguments, amended)
 
     files = dict(repo.index.files)
     worktree = Worktree(repo, Pathspec()) if "--all" in arguments else None
@@ -46,7 +46,7 @@ def commit(call: Call, arguments: Arguments) -> int:
         stage(repo, worktree)
 
     stored = repo.flat(repo.objects.commit(repo.head).tree).trees if repo.head else frozenset()
-    tree, flat = trees.write(repo.objects, repo.index.files, stored)
+    tree, flat = trees.write(repo.objects.add, repo.index.files, stored)
     repo.flat(tree, flat)
     author = amended.author_line if amended else repo.signature("AUTHOR")
     header = [b"tree " + tree, *(b"parent " + sha for sha in parents), b"author " + author]
@@ -60,7 +60,7 @@ def commit(call: Call, arguments: Arguments) -> int:
     return 0
 
 
-def _message(arguments: Arguments, amended: Described | None) -> bytes:
+def message_of(arguments: Arguments, amended: Described | None = None) -> bytes:
     if given := arguments.values("--message"):
         try:
             text = "\n\n".join(given).encode()

@@ -11,7 +11,7 @@ from workstead._git.forms import Arguments, UnsupportedError
 from workstead._git.repository import Repository
 from workstead._git.storage import refs
 from workstead._git.storage.refs import HEADS, REMOTES, TAGS
-from workstead._git.transport import Connection, connect, remote_key, split_credentials
+from workstead._git.transport import Remote, connect, remote_key, split_credentials
 
 _Update = tuple[bytes | None, bytes | None, bool]  # our ref, its object, and whether it is forced
 
@@ -170,7 +170,7 @@ def _fetch(repo: Repository, names: list[str], *, prune: bool) -> dict[bytes, by
 
 
 def _download(
-    repo: Repository, connection: Connection, remote: str | None, wanted: dict[bytes, bytes], depth: int | None
+    repo: Repository, connection: Remote, remote: str | None, wanted: dict[bytes, bytes], depth: int | None
 ) -> None:
     connection.fetch(repo, sorted({sha for sha in wanted.values() if sha not in repo.objects}), depth)
     for name, sha in sorted(wanted.items()):
@@ -185,7 +185,7 @@ def _default_remote(repo: Repository) -> str:
     return repo.settings.get(f"branch.{to_text(repo.branch or b'')}.remote") or "origin"
 
 
-def _open(repo: Repository, given: str) -> tuple[str | None, Connection]:
+def _open(repo: Repository, given: str) -> tuple[str | None, Remote]:
     """A remote's name, or a URL, which stands for the remote that has it if any does."""
     urls = setup.remotes(repo)
     if given not in urls and "://" not in given:

@@ -88,7 +88,7 @@ def directories_of(paths: Iterable[bytes]) -> set[bytes]:
     return found | {b""}
 
 
-def write(objects: Objects, files: Listing, stored: frozenset[bytes]) -> tuple[bytes, Flat]:
+def write(add: Callable[[int, bytes], object], files: Listing, stored: frozenset[bytes]) -> tuple[bytes, Flat]:
     """Store the trees for a listing, apart from those known to be `stored`."""
     folders: dict[bytes, dict[bytes, Item]] = {folder: {} for folder in directories_of(files)}
     for path, item in files.items():
@@ -100,7 +100,7 @@ def write(objects: Objects, files: Listing, stored: frozenset[bytes]) -> tuple[b
         data = b"".join(b"%o %s\0%s" % (mode, name, bytes.fromhex(sha.decode())) for name, (mode, sha) in ordered)
         shas.append(id_of(TREE, len(data), [data]))
         if shas[-1] not in stored:
-            objects.add(TREE, data)
+            add(TREE, data)
         if folder:
             parent, _, name = folder.rpartition(b"/")
             if name in folders[parent]:

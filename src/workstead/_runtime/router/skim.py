@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _PIECE = re.compile(
     r"""(?P<document> (?<!<)<<-?[ \t]*+['"\\]?(?P<delimiter>[\w.-]++)['"]? )
       | (?P<target> [0-9]?[<>]++&?[ \t]*+[^\s;&|()<>`]*+ )
-      | (?P<comment> \#[^\n]*+ | \\\n )
+      | (?P<comment> \#[^\n]*+ | \\\n | \(\([^()`]*+\)\) | (?<==)\([^()`]*+\) )  # sums and arrays too
       | (?P<separator> [;&|()`\n] )
       | (?P<word> (?: [^\s;&|()`<>'"\\] | \\. | '[^']*+'? | "(?:[^"\\]|\\.)*+"? )++ )""",
     re.VERBOSE | re.DOTALL,
@@ -26,11 +26,19 @@ def likely_commands(source: str, depth: int = 0) -> Iterator[list[str]]:
     expected, launched, position = True, False, 0
     words: list[str] = []
     delimiters: list[str] = []
+    around: list[tuple[bool, bool, list[str]]] = []  # for each open parenthesis, what to go on with after it
     while depth < 4 and (piece := _PIECE.search(source, position)):
         kind, text, position = piece.lastgroup, piece[0], piece.end()
         if kind == "document":
             delimiters.append(piece["delimiter"])
+        elif text == "(" and source[position - 2 : position] in ("$(", "<(", ">("):
+            around.append((expected, launched, words))
+            expected, launched, words = True, False, []
+        elif text == ")":
+            yield from filter(None, [words] if around else [])  # otherwise it ends a pattern of `case`
+            expected, launched, words = around.pop() if around else (True, False, [])
         elif kind == "separator":
+            around += [(True, False, [])] if text == "(" else []
             yield from filter(None, [words])
             expected, launched, words = True, False, []
             while text == "\n" and delimiters:

@@ -45,6 +45,10 @@ _GENERATED = {
     # The system cannot be written, so `pip install --user` has nothing to break.
     "/etc/pip.conf": "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n",
 }
+_NO_ARTIFACTS = (
+    "The container cannot reach artifacts. Run `artifacts push NAME DIR`, `artifacts pull NAME DIR` or "
+    "`artifacts clone NAME DIR` as a command of its own, on the auto or shell backend. See `artifacts --help` there."
+)
 SYSTEM_PYTHONS = ("/usr/bin/python3", "/usr/local/bin/python3")
 
 
@@ -86,6 +90,8 @@ def host_system(home: Path) -> System:
         mounts += ["--ro-bind", own, f"{OWN}/lib/pip"]
         pip = f'exec python3 {OWN}/lib/pip/__pip-runner__.py "$@"'
     files[f"{OWN}/bin/pip"] = files[f"{OWN}/bin/pip3"] = _script(pip)
+    files[f"{OWN}/bin/artifacts"] = _script(f"echo 'artifacts: {_NO_ARTIFACTS}' >&2; exit 1")
+    files[f"{OWN}/bin/git-remote-artifact"] = _script(f"echo 'fatal: {_NO_ARTIFACTS}' >&2; exit 128")
     if git := next(filter(_is_visible, ("/usr/local/bin/git", "/usr/bin/git")), None):
         files[f"{OWN}/git/bin/git"] = Path(__file__).with_name("git.sh").read_bytes().replace(b"@GIT@", git.encode())
     return System(mounts, files, python)

@@ -39,6 +39,8 @@ class Shell:
         return (
             "An emulated bash with the common text tools (cat, grep, sed, find, awk, jq), everyday git, and curl. "
             "curl and git reach only the HTTP and HTTPS hosts that the workspace allows. "
+            "`artifacts` (see its --help) keeps folders as git repositories that outlive the workspace; "
+            "run it apart from commands that need the container. "
             "It starts at once, but has no Python, compilers or installed programs, "
             f"and rare options may differ from GNU's.{custom}"
         )

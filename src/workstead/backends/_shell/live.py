@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from workstead._errors import GitError
 from workstead._fs.files import Files
 from workstead._runtime.job import Job
 from workstead._runtime.result import Stream
@@ -100,12 +101,23 @@ class LiveRun:
         job, conversation = self._job, self._conversation
         view = job._view.starting_at(cwd)
         call = ProgramCall(name, args, view, cwd, env, False, bytes, job.notice, conversation.check_alive)
-        way_out = WayOut(self._connect, job._largest_file and job._largest_file - 1)
+        way_out = WayOut(self._connect, job._largest_file and job._largest_file - 1, self._before_changing_an_artifact)
         return self._advance(_Program(call._replace(way_out=way_out)), None)
 
     def _connect(self, seconds: float | None) -> socket.socket:
         self._job._escape("it uses the network")
         return self._job._passage.connect(seconds)
+
+    def _before_changing_an_artifact(self) -> None:
+        """The script's text is the witness, since a complaint may be late, or sent elsewhere."""
+        from workstead._runtime.router.artifacts import missing_program
+
+        if missing := missing_program(self._job.source, self._commands):
+            raise GitError(
+                f"no artifact was changed, since the shell isolate has no {missing}, so that part of the script "
+                "cannot run. Run it in the container, and this by itself"
+            )
+        self._job._escape("it changes an artifact")
 
     def _advance(self, program: "_Program", data: bytes | None) -> tuple[Any, ...]:
         outcome = program.advance(data)

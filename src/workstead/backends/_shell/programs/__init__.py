@@ -20,6 +20,7 @@ class Entry(NamedTuple):
 _HERE = __name__
 PROGRAMS = {
     "[": Entry(f"{_HERE}.small:test"),
+    "artifacts": Entry(f"{_HERE}.artifacts:run", live=True),
     "basename": Entry(f"{_HERE}.small:basename"),
     "cat": Entry(f"{_HERE}.streams:cat"),
     "chmod": Entry(f"{_HERE}.names:chmod"),

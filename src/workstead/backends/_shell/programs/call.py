@@ -31,6 +31,7 @@ class WayOut(NamedTuple):
     # A connection to the proxy, after which the run is never repeated. It takes the seconds allowed to reach a server.
     connect: Callable[[float | None], socket.socket]
     largest_file: int | None  # the most that one download may take
+    escape: Callable[[], None]  # comes before each change to an artifact, after which too the run is never repeated
 
 
 class ProgramCall(NamedTuple):

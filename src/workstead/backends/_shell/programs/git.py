@@ -16,6 +16,7 @@ def run(program: ProgramCall) -> Answer:
     call = Call(program.view, to_bytes(program.cwd), program.env, exact=program.exact, check_alive=program.check_alive)
     if way_out := program.way_out:
         call.network = ThroughProxy(partial(way_out.connect, None), way_out.largest_file)
+        call.escape = way_out.escape
     try:
         arguments = Arguments(program.args)
         with program.view.stage.all_or_nothing():
