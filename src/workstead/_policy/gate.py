@@ -28,7 +28,7 @@ class FileEvent(_Event):
     """A file is about to be read, or a change to one is about to be saved."""
 
     op: Literal["read", "write", "delete"]
-    path: str  # absolute, with no links in it
+    path: str  # absolute, with no links in it; or `artifact://NAME`
     size: int
 
     kind: ClassVar[Literal["file"]] = "file"
