@@ -21,10 +21,18 @@ const wrongValue = (name, value, why = "is invalid") =>
   coded(TypeError, "ERR_INVALID_ARG_VALUE", `The argument '${name}' ${why}. Received ${internal.inspect(value)}`);
 
 const outOfRange = (name, range, value) =>
-  coded(RangeError, "ERR_OUT_OF_RANGE", `The value of "${name}" is out of range. It must be ${range}. Received ${value}`);
+  coded(
+    RangeError,
+    "ERR_OUT_OF_RANGE",
+    `The value of "${name}" is out of range. It must be ${range}. Received ${value}`,
+  );
 
 const unsupported = (what) =>
-  coded(Error, "ERR_NOT_SUPPORTED", `${what} is not available in the JavaScript isolate. Run node in the container for that.`);
+  coded(
+    Error,
+    "ERR_NOT_SUPPORTED",
+    `${what} is not available in the JavaScript isolate. Run node in the container for that.`,
+  );
 
 function requireString(name, value) {
   if (typeof value !== "string") throw wrongType(name, "of type string", value);
@@ -62,6 +70,15 @@ function exposeClasses(classes) {
 }
 
 Object.assign(internal, {
-  coded, wrongType, wrongValue, outOfRange, unsupported, requireString, requireInteger, refusing, install, exposeClasses,
+  coded,
+  wrongType,
+  wrongValue,
+  outOfRange,
+  unsupported,
+  requireString,
+  requireInteger,
+  refusing,
+  install,
+  exposeClasses,
   customInspect: Symbol.for("nodejs.util.inspect.custom"),
 });

@@ -6,10 +6,22 @@ const { atob, btoa, escape, unescape, encodeURIComponent, decodeURIComponent } =
 
 const WORTH_A_CALL = 4096;
 const PIECE = 4 << 20;
-const ALIASES = new Map(Object.entries({
-  utf8: "utf8", "utf-8": "utf8", hex: "hex", base64: "base64", base64url: "base64url", ascii: "ascii", latin1: "latin1",
-  binary: "latin1", utf16le: "utf16le", "utf-16le": "utf16le", ucs2: "utf16le", "ucs-2": "utf16le",
-}));
+const ALIASES = new Map(
+  Object.entries({
+    utf8: "utf8",
+    "utf-8": "utf8",
+    hex: "hex",
+    base64: "base64",
+    base64url: "base64url",
+    ascii: "ascii",
+    latin1: "latin1",
+    binary: "latin1",
+    utf16le: "utf16le",
+    "utf-16le": "utf16le",
+    ucs2: "utf16le",
+    "ucs-2": "utf16le",
+  }),
+);
 
 const findEncoding = (name) => (typeof name === "string" ? ALIASES.get(name.toLowerCase()) : undefined);
 
@@ -57,7 +69,7 @@ function decodeWith(codec, bytes, isFatal, isFinal) {
     }
   }
   let text = "";
-  for (let start = 0; ; ) {
+  for (let start = 0; ;) {
     const end = Math.min(start + PIECE, bytes.length);
     const answer = local("decode", bytes.subarray(start, end), codec, isFatal, isFinal && end === bytes.length);
     if (answer === null) return null;
@@ -71,7 +83,11 @@ function fromBase64(text) {
   try {
     return Uint8Array.fromBase64(text);
   } catch {
-    const digits = text.split("=", 1)[0].replaceAll("-", "+").replaceAll("_", "/").replace(/[^A-Za-z0-9+/]/g, "");
+    const digits = text
+      .split("=", 1)[0]
+      .replaceAll("-", "+")
+      .replaceAll("_", "/")
+      .replace(/[^A-Za-z0-9+/]/g, "");
     return Uint8Array.fromBase64(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);
   }
 }
@@ -87,7 +103,8 @@ const lowBytes = (text) =>
 function toUtf16(bytes) {
   const units = new Uint16Array(bytes.slice(0, bytes.length & ~1).buffer);
   let text = "";
-  for (let at = 0; at < units.length; at += 8192) text += String.fromCharCode.apply(null, units.subarray(at, at + 8192));
+  for (let at = 0; at < units.length; at += 8192)
+    text += String.fromCharCode.apply(null, units.subarray(at, at + 8192));
   return text;
 }
 
@@ -115,7 +132,11 @@ const DECODERS = {
 };
 
 Object.assign(internal, {
-  findEncoding, encodingNamed, bytesOf, joinBytes, decodeWith,
+  findEncoding,
+  encodingNamed,
+  bytesOf,
+  joinBytes,
+  decodeWith,
   encode: (text, encoding) => ENCODERS[encodingNamed(encoding)](text),
   decode: (bytes, encoding) => DECODERS[encodingNamed(encoding)](bytesOf(bytes)),
 });

@@ -87,7 +87,11 @@ const statics = {
       const text = value[Symbol.toPrimitive]?.("string");
       if (typeof text === "string") return Buffer.from(text, encodingOrOffset);
     }
-    throw wrongType("first", "of type string or an instance of Buffer, ArrayBuffer, or Array or an Array-like Object", value);
+    throw wrongType(
+      "first",
+      "of type string or an instance of Buffer, ArrayBuffer, or Array or an Array-like Object",
+      value,
+    );
   },
   of: (...values) => new Bytes(values),
   alloc(size, filling, encoding) {
@@ -135,8 +139,14 @@ install(Buffer.prototype, {
   },
   compare(target, targetStart = 0, targetEnd = target?.length, start = 0, end = this.length) {
     requireBytes("target", target);
-    const theirs = target.subarray(requireInteger("targetStart", targetStart), requireInteger("targetEnd", targetEnd, 0, target.length));
-    return compare(this.subarray(requireInteger("sourceStart", start), requireInteger("sourceEnd", end, 0, this.length)), theirs);
+    const theirs = target.subarray(
+      requireInteger("targetStart", targetStart),
+      requireInteger("targetEnd", targetEnd, 0, target.length),
+    );
+    return compare(
+      this.subarray(requireInteger("sourceStart", start), requireInteger("sourceEnd", end, 0, this.length)),
+      theirs,
+    );
   },
   copy(target, targetStart = 0, start = 0, end = this.length) {
     requireBytes("target", target);
@@ -161,7 +171,11 @@ install(Buffer.prototype, {
   fill(value, start, end, encoding) {
     if (typeof start === "string") [start, end, encoding] = [0, undefined, start];
     else if (typeof end === "string") [end, encoding] = [undefined, end];
-    const part = subarray.call(this, requireInteger("offset", start ?? 0), requireInteger("end", end ?? this.length, 0, this.length));
+    const part = subarray.call(
+      this,
+      requireInteger("offset", start ?? 0),
+      requireInteger("end", end ?? this.length, 0, this.length),
+    );
     const pattern = typeof value === "string" && value ? encode(value, encoding) : bytesOf(value);
     if (!pattern) {
       fill.call(part, value);
@@ -192,7 +206,10 @@ install(Buffer.prototype, {
   },
   [internal.customInspect]() {
     const more = this.length - 50;
-    const shown = subarray.call(this, 0, 50).toHex().replace(/..(?!$)/g, "$& ");
+    const shown = subarray
+      .call(this, 0, 50)
+      .toHex()
+      .replace(/..(?!$)/g, "$& ");
     return `<Buffer ${shown}${more > 0 ? ` ... ${more} more byte${more > 1 ? "s" : ""}` : ""}>`;
   },
 });
@@ -201,7 +218,9 @@ install(globalThis, { Buffer });
 Object.assign(internal, { asBuffer, fitting });
 
 internal.define("node:buffer", () => ({
-  Buffer, atob, btoa,
+  Buffer,
+  atob,
+  btoa,
   kMaxLength: MAX_LENGTH,
   constants: { MAX_LENGTH, MAX_STRING_LENGTH: 2 ** 30 - 1 },
   isUtf8: (bytes) => internal.decodeWith("utf-8", bytesOf(bytes), true, true) !== null,

@@ -6,7 +6,11 @@ function viewAt(buffer, offset, size) {
   if (buffer.length < size && Number.isInteger(offset)) {
     throw coded(RangeError, "ERR_BUFFER_OUT_OF_BOUNDS", "Attempt to access memory outside buffer bounds");
   }
-  return new DataView(buffer.buffer, buffer.byteOffset + requireInteger("offset", offset, 0, buffer.length - size), size);
+  return new DataView(
+    buffer.buffer,
+    buffer.byteOffset + requireInteger("offset", offset, 0, buffer.length - size),
+    size,
+  );
 }
 
 function requireFits(value, size, isSigned) {
@@ -50,15 +54,22 @@ function defineSized(name, isSigned, isLittle) {
     function (value, offset, size) {
       requireFits(value, requireInteger("byteLength", size, 1, 6), isSigned);
       const view = viewAt(this, offset, size);
-      for (let at = 0; at < size; at++) view.setUint8(isLittle ? at : size - 1 - at, Math.floor(Math.trunc(value) / 256 ** at));
+      for (let at = 0; at < size; at++)
+        view.setUint8(isLittle ? at : size - 1 - at, Math.floor(Math.trunc(value) / 256 ** at));
       return offset + size;
     },
   );
 }
 
 const TYPES = {
-  UInt16: ["Uint16", 2], Int16: ["Int16", 2], UInt32: ["Uint32", 4], Int32: ["Int32", 4],
-  BigUInt64: ["BigUint64", 8], BigInt64: ["BigInt64", 8], Float: ["Float32", 4], Double: ["Float64", 8],
+  UInt16: ["Uint16", 2],
+  Int16: ["Int16", 2],
+  UInt32: ["Uint32", 4],
+  Int32: ["Int32", 4],
+  BigUInt64: ["BigUint64", 8],
+  BigInt64: ["BigInt64", 8],
+  Float: ["Float32", 4],
+  Double: ["Float64", 8],
 };
 defineFixed("UInt8", "Uint8", 1);
 defineFixed("Int8", "Int8", 1);

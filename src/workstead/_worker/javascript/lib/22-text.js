@@ -2,7 +2,14 @@
 
 const { bytesOf, coded, decode, decodeWith, encode, joinBytes, wrongType } = internal;
 
-const PYTHON_CODECS = { "utf-8": "utf-8", "utf-16le": "utf-16-le", "utf-16be": "utf-16-be", shift_jis: "cp932", gb18030: "gb18030", gbk: "gb18030" };
+const PYTHON_CODECS = {
+  "utf-8": "utf-8",
+  "utf-16le": "utf-16-le",
+  "utf-16be": "utf-16-be",
+  shift_jis: "cp932",
+  gb18030: "gb18030",
+  gbk: "gb18030",
+};
 const LABELS = {
   "utf-8": "utf8 unicode-1-1-utf-8",
   "utf-16le": "utf-16 ucs-2 unicode",
@@ -33,7 +40,15 @@ const upperHalves = new Map();
 // A byte that a code page leaves out stands for the control character of the same number.
 function decodeCodePage(encoding, bytes) {
   if (!upperHalves.has(encoding)) {
-    upperHalves.set(encoding, decodeWith(encoding, Uint8Array.from({ length: 128 }, (_, at) => at + 128), false, true)[0]);
+    upperHalves.set(
+      encoding,
+      decodeWith(
+        encoding,
+        Uint8Array.from({ length: 128 }, (_, at) => at + 128),
+        false,
+        true,
+      )[0],
+    );
   }
   const upper = upperHalves.get(encoding);
   return decode(bytes, "latin1").replace(/[\x80-\xff]/g, (byte) => {

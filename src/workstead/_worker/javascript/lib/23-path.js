@@ -69,7 +69,13 @@ function extname(path) {
 function parse(path) {
   const [root, base, ext] = [isAbsolute(path) ? "/" : "", basename(path), extname(path)];
   const slash = withoutFinalSlashes(path).lastIndexOf("/");
-  return { root, dir: slash > 0 ? path.slice(0, slash) : root, base, ext, name: base.slice(0, base.length - ext.length) };
+  return {
+    root,
+    dir: slash > 0 ? path.slice(0, slash) : root,
+    base,
+    ext,
+    name: base.slice(0, base.length - ext.length),
+  };
 }
 
 function format(parts) {

@@ -4,16 +4,25 @@ const { coded, customInspect, local, wrongType } = internal;
 
 const text = (value) => `${value}`.toWellFormed();
 const percent = (character) => `%${character.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`;
-const escapeField = (value) => encodeURIComponent(value).replace(/[!'()~]/g, percent).replaceAll("%20", "+");
+const escapeField = (value) =>
+  encodeURIComponent(value)
+    .replace(/[!'()~]/g, percent)
+    .replaceAll("%20", "+");
 
 const unescapeField = (value) =>
-  value.replaceAll("+", " ").replace(/(?:%[0-9a-f]{2})+/gi, (run) => internal.decode(Uint8Array.fromHex(run.replaceAll("%", ""))));
+  value
+    .replaceAll("+", " ")
+    .replace(/(?:%[0-9a-f]{2})+/gi, (run) => internal.decode(Uint8Array.fromHex(run.replaceAll("%", ""))));
 
 function parseQuery(query) {
-  return query.replace(/^\?/, "").split("&").filter(Boolean).map((field) => {
-    const equals = field.indexOf("=");
-    return (equals < 0 ? [field, ""] : [field.slice(0, equals), field.slice(equals + 1)]).map(unescapeField);
-  });
+  return query
+    .replace(/^\?/, "")
+    .split("&")
+    .filter(Boolean)
+    .map((field) => {
+      const equals = field.indexOf("=");
+      return (equals < 0 ? [field, ""] : [field.slice(0, equals), field.slice(equals + 1)]).map(unescapeField);
+    });
 }
 
 let bindQuery;
@@ -36,7 +45,8 @@ class URLSearchParams {
     }
     for (const pair of given[Symbol.iterator] ? given : Object.entries(given)) {
       const both = typeof pair === "object" && pair?.[Symbol.iterator] ? [...pair] : [];
-      if (both.length !== 2) throw coded(TypeError, "ERR_INVALID_TUPLE", "Each query pair must be an iterable [name, value] tuple");
+      if (both.length !== 2)
+        throw coded(TypeError, "ERR_INVALID_TUPLE", "Each query pair must be an iterable [name, value] tuple");
       this.#pairs.push(both.map(text));
     }
   }
@@ -127,7 +137,19 @@ class URL {
   #isStale = false; // the parameters have changed since the parts were worked out
 
   static {
-    for (const name of ["href", "origin", "protocol", "username", "password", "host", "hostname", "port", "pathname", "search", "hash"]) {
+    for (const name of [
+      "href",
+      "origin",
+      "protocol",
+      "username",
+      "password",
+      "host",
+      "hostname",
+      "port",
+      "pathname",
+      "search",
+      "hash",
+    ]) {
       const get = function () {
         return this.#current()[name];
       };
@@ -136,7 +158,12 @@ class URL {
         this.#isStale = false;
         if (this.#params && (name === "href" || name === "search")) this.#bind();
       };
-      Object.defineProperty(this.prototype, name, { get, set: name === "origin" ? undefined : set, enumerable: true, configurable: true });
+      Object.defineProperty(this.prototype, name, {
+        get,
+        set: name === "origin" ? undefined : set,
+        enumerable: true,
+        configurable: true,
+      });
     }
   }
 
@@ -192,8 +219,10 @@ function fileURLToPath(url) {
   if (typeof url === "string") url = new URL(url);
   if (!(url instanceof URL)) throw wrongType("path", "of type string or an instance of URL", url);
   if (url.protocol !== "file:") throw coded(TypeError, "ERR_INVALID_URL_SCHEME", "The URL must be of scheme file");
-  if (url.hostname) throw coded(TypeError, "ERR_INVALID_FILE_URL_HOST", 'File URL host must be "localhost" or empty on linux');
-  if (/%2f/i.test(url.pathname)) throw coded(TypeError, "ERR_INVALID_FILE_URL_PATH", "File URL path must not include encoded / characters");
+  if (url.hostname)
+    throw coded(TypeError, "ERR_INVALID_FILE_URL_HOST", 'File URL host must be "localhost" or empty on linux');
+  if (/%2f/i.test(url.pathname))
+    throw coded(TypeError, "ERR_INVALID_FILE_URL_PATH", "File URL path must not include encoded / characters");
   return decodeURIComponent(url.pathname);
 }
 
@@ -207,6 +236,9 @@ internal.exposeClasses({ URL, URLSearchParams });
 internal.fileURLToPath = fileURLToPath;
 
 internal.define("node:url", () => ({
-  URL, URLSearchParams, fileURLToPath, pathToFileURL,
+  URL,
+  URLSearchParams,
+  fileURLToPath,
+  pathToFileURL,
   ...internal.refusing("url.", "parse format resolve domainToASCII domainToUnicode urlToHttpOptions"),
 }));

@@ -20,7 +20,8 @@ function getRandomValues(array) {
   if (!ArrayBuffer.isView(array) || !/Int|Uint/.test(array[Symbol.toStringTag])) {
     throw new DOMException("The data argument must be an integer-type TypedArray", "TypeMismatchError");
   }
-  if (array.byteLength > 65536) throw new DOMException("The requested length exceeds 65,536 bytes", "QuotaExceededError");
+  if (array.byteLength > 65536)
+    throw new DOMException("The requested length exceeds 65,536 bytes", "QuotaExceededError");
   bytesOf(array).set(random(array.byteLength));
   return array;
 }
@@ -93,7 +94,8 @@ class Hash {
 const subtle = {
   async digest(algorithm, data) {
     const name = `${algorithm?.name ?? algorithm}`;
-    if (!/^sha-(1|256|384|512)$/i.test(name)) throw new DOMException("Unrecognized algorithm name", "NotSupportedError");
+    if (!/^sha-(1|256|384|512)$/i.test(name))
+      throw new DOMException("Unrecognized algorithm name", "NotSupportedError");
     if (!bytesOf(data)) throw wrongType("data", "an instance of ArrayBuffer, Buffer, TypedArray, or DataView", data);
     return new Uint8Array(new Hash(name).update(data).digest()).buffer;
   },
@@ -103,11 +105,17 @@ const webcrypto = { getRandomValues, randomUUID, subtle };
 internal.install(globalThis, { crypto: webcrypto });
 
 internal.define("node:crypto", () => ({
-  ...webcrypto, webcrypto, randomBytes, randomInt,
+  ...webcrypto,
+  webcrypto,
+  randomBytes,
+  randomInt,
   createHash: (algorithm) => new Hash(algorithm),
   createHmac: (algorithm, key) => new Hash(algorithm, dataOf("key", key)),
   hash: (algorithm, data, encoding = "hex") => new Hash(algorithm).update(data).digest(encoding),
   getHashes: () => [...HASHES],
-  ...refusing("crypto.", "createCipheriv createDecipheriv createSign createVerify createPrivateKey createPublicKey " +
-    "generateKeyPair generateKeyPairSync pbkdf2 pbkdf2Sync scrypt scryptSync sign verify timingSafeEqual randomFillSync"),
+  ...refusing(
+    "crypto.",
+    "createCipheriv createDecipheriv createSign createVerify createPrivateKey createPublicKey " +
+      "generateKeyPair generateKeyPairSync pbkdf2 pbkdf2Sync scrypt scryptSync sign verify timingSafeEqual randomFillSync",
+  ),
 }));

@@ -50,7 +50,13 @@ function fill(twin, value, kind, copy) {
   } else if (kind === "Object" || kind === "Array") {
     for (const key of Object.keys(value)) {
       if (key !== "__proto__") twin[key] = copy(value[key]);
-      else Object.defineProperty(twin, key, { value: copy(value[key]), writable: true, enumerable: true, configurable: true });
+      else
+        Object.defineProperty(twin, key, {
+          value: copy(value[key]),
+          writable: true,
+          enumerable: true,
+          configurable: true,
+        });
     }
   }
 }
@@ -58,7 +64,8 @@ function fill(twin, value, kind, copy) {
 function structuredClone(original, options) {
   if (!arguments.length) throw internal.coded(TypeError, "ERR_MISSING_ARGS", 'The "value" argument must be specified');
   const transferred = [...(options?.transfer ?? [])];
-  if (!transferred.every((item) => item instanceof ArrayBuffer && !item.detached)) throw refusal("What is to be transferred");
+  if (!transferred.every((item) => item instanceof ArrayBuffer && !item.detached))
+    throw refusal("What is to be transferred");
   const twins = new Map();
   const unfilled = []; // in place of recursion, which a long chain would exhaust
   const copy = (value) => {

@@ -1,12 +1,16 @@
 // How inspected values are set out: quoting, and where lines break.
 
 const ESCAPES = { "\b": "\\b", "\t": "\\t", "\n": "\\n", "\f": "\\f", "\r": "\\r", "\\": "\\\\" };
-const WIDE = /[\u1100-\u115f\u2e80-\u303e\u3041-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff01-\uff60\uffe0-\uffe6\u{20000}-\u{3fffd}\p{Emoji_Presentation}]/u;
+const WIDE =
+  /[\u1100-\u115f\u2e80-\u303e\u3041-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff01-\uff60\uffe0-\uffe6\u{20000}-\u{3fffd}\p{Emoji_Presentation}]/u;
 const UNSEEN = /[\p{Mn}\p{Me}\p{Cc}\p{Cf}]/u;
 
 function escapeOne(character) {
   const code = character.charCodeAt(0);
-  return ESCAPES[character] ?? (code > 0xff ? `\\u${code.toString(16)}` : `\\x${code.toString(16).toUpperCase().padStart(2, "0")}`);
+  return (
+    ESCAPES[character] ??
+    (code > 0xff ? `\\u${code.toString(16)}` : `\\x${code.toString(16).toUpperCase().padStart(2, "0")}`)
+  );
 }
 
 const escapeText = (text) => text.replace(/[\0-\x1f\x7f-\x9f\\\ud800-\udfff]/gu, escapeOne);
@@ -56,7 +60,8 @@ function enclose(base, opening, items, closing, { indent, breakLength }, mayShar
   const start = base ? `${base} ${opening}` : opening;
   if (mayShareLine && !base.includes("\n")) {
     const needed = items.reduce((sum, item) => sum + item.length + 2, indent + base.length + opening.length + 10);
-    if (needed <= breakLength && !items.some((item) => item.includes("\n"))) return `${start} ${items.join(", ")} ${closing}`;
+    if (needed <= breakLength && !items.some((item) => item.includes("\n")))
+      return `${start} ${items.join(", ")} ${closing}`;
   }
   const newline = `\n${" ".repeat(indent)}`;
   return `${start}${newline}  ${items.join(`,${newline}  `)}${newline}${closing}`;

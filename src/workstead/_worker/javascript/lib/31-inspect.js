@@ -3,16 +3,30 @@
 const { customInspect, kindOf } = internal;
 const { escapeText, quote, inColumns, enclose } = internal.layout;
 
-const DEFAULTS = { depth: 2, breakLength: 80, compact: 3, maxArrayLength: 100, maxStringLength: 10000, sorted: false, customInspect: true };
+const DEFAULTS = {
+  depth: 2,
+  breakLength: 80,
+  compact: 3,
+  maxArrayLength: 100,
+  maxStringLength: 10000,
+  sorted: false,
+  customInspect: true,
+};
 const UNHONOURED = ["showHidden", "showProxy", "getters", "numericSeparator"];
+const LONG_LIST = 100_000;
 const BOXES = { Number, String, Boolean, BigInt, Symbol };
 const isEnumerable = (value, key) => Object.prototype.propertyIsEnumerable.call(value, key);
+const isIndex = (key) => typeof key === "string" && `${key >>> 0}` === key;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function classOf(value) {
   for (let holder = value; holder; holder = Object.getPrototypeOf(holder)) {
     const Class = Object.getOwnPropertyDescriptor(holder, "constructor")?.value;
-    if (typeof Class === "function" && Class.name && Object.prototype.isPrototypeOf.call(Class.prototype ?? {}, value)) {
+    if (
+      typeof Class === "function" &&
+      Class.name &&
+      Object.prototype.isPrototypeOf.call(Class.prototype ?? {}, value)
+    ) {
       return String(Class.name);
     }
   }
@@ -22,6 +36,16 @@ function classOf(value) {
 function titleOf(name, tag, fallback, size = "") {
   const title = name === null ? `[${fallback}${size}: null prototype]` : name + size;
   return tag && tag !== (name ?? fallback) ? `${title} [${tag}]` : title;
+}
+
+// A string for each index of a long list could take more memory than the list, so only those that show are made.
+function ownKeys(value, kind, most) {
+  if (kind === "TypedArray") return [];
+  if (kind === "Array" && value.length > LONG_LIST && most < LONG_LIST) {
+    const first = Object.keys(Array.prototype.slice.call(value, 0, most));
+    if (first.length === most) return first;
+  }
+  return Object.keys(value);
 }
 
 function functionBase(value) {
@@ -66,8 +90,13 @@ class Inspection {
   show(value, level) {
     if (typeof value === "string") return this.string(value);
     if (typeof value === "bigint") return `${value}n`;
-    if (value === null || (typeof value !== "object" && typeof value !== "function")) return Object.is(value, -0) ? "-0" : String(value);
-    if (this.options.customInspect && typeof value[customInspect] === "function" && value.constructor?.prototype !== value) {
+    if (value === null || (typeof value !== "object" && typeof value !== "function"))
+      return Object.is(value, -0) ? "-0" : String(value);
+    if (
+      this.options.customInspect &&
+      typeof value[customInspect] === "function" &&
+      value.constructor?.prototype !== value
+    ) {
       const depth = this.depth - level;
       const shown = value[customInspect](depth, { ...this.options, depth, stylize: (text) => text }, inspect);
       if (typeof shown !== "object") return `${shown}`.replaceAll("\n", `\n${" ".repeat(this.indent)}`);
@@ -124,8 +153,12 @@ class Inspection {
   members(collection, kind, level) {
     const show = (item) => this.inner(item, level);
     const entries = (kind === "Map" ? Map : Set).prototype.entries.call(collection).take(this.most);
-    const items = entries.map(([key, item]) => (kind === "Map" ? `${show(key)} => ${show(item)}` : show(key))).toArray();
-    return items.length < collection.size ? [...items, `... ${counted(collection.size - items.length, "more item")}`] : items;
+    const items = entries
+      .map(([key, item]) => (kind === "Map" ? `${show(key)} => ${show(item)}` : show(key)))
+      .toArray();
+    return items.length < collection.size
+      ? [...items, `... ${counted(collection.size - items.length, "more item")}`]
+      : items;
   }
 
   // Either a `base` that stands by itself, or a `title` for the brackets, with the `items` that come before the keys.
@@ -136,8 +169,13 @@ class Inspection {
     switch (kind) {
       case "Array":
       case "TypedArray": {
-        const indices = kind === "Array" ? keys.splice(0, keys.findLastIndex((key) => typeof key === "string" && `${key >>> 0}` === key) + 1) : null;
-        return { title: name === "Array" && !tag ? "" : title(`(${value.length})`), isList: true, items: () => this.elements(value, level, indices), size: value.length };
+        const indices = kind === "Array" ? keys.splice(0, keys.findLastIndex(isIndex) + 1) : null;
+        return {
+          title: name === "Array" && !tag ? "" : title(`(${value.length})`),
+          isList: true,
+          items: () => this.elements(value, level, indices),
+          size: value.length,
+        };
       }
       case "Map":
       case "Set":
@@ -149,12 +187,24 @@ class Inspection {
       case "Error":
         return { base: errorBase(value, name, keys, this.indent) };
       case "ArrayBuffer": {
-        const [bytes, more] = [new Uint8Array(value.detached ? 0 : value).subarray(0, this.most), value.byteLength - this.most];
+        const [bytes, more] = [
+          new Uint8Array(value.detached ? 0 : value).subarray(0, this.most),
+          value.byteLength - this.most,
+        ];
         const contents = `<${bytes.toHex().replace(/..(?!$)/g, "$& ")}${more > 0 ? ` ... ${counted(more, "more byte")}` : ""}>`;
-        return { title: title(), items: () => [value.detached ? "(detached)" : `[Uint8Contents]: ${contents}`, `byteLength: ${value.byteLength}`] };
+        return {
+          title: title(),
+          items: () => [
+            value.detached ? "(detached)" : `[Uint8Contents]: ${contents}`,
+            `byteLength: ${value.byteLength}`,
+          ],
+        };
       }
       case "DataView":
-        return { title: title(), items: () => ["byteLength", "byteOffset", "buffer"].map((key) => `${key}: ${this.inner(value[key], level)}`) };
+        return {
+          title: title(),
+          items: () => ["byteLength", "byteOffset", "buffer"].map((key) => `${key}: ${this.inner(value[key], level)}`),
+        };
       case "WeakRef":
         return { title: title(), items: () => [this.inner(value.deref(), level)] };
       case "WeakMap":
@@ -163,10 +213,9 @@ class Inspection {
       case "Promise": // only the engine can see into these
         return { title: title(), items: () => ["<state unknown>"] };
       case "Object":
-        if (tag === "Map Iterator" || tag === "Set Iterator") return { title: `[${tag}]`, items: () => ["<items unknown>"] };
-        if (Object.prototype.toString.call(value) === "[object Arguments]") {
-          return { title: "[Arguments]", items: () => keys.splice(0).map((key) => this.property(value, key, level)), isList: true, size: keys.length };
-        }
+        if (tag === "Map Iterator" || tag === "Set Iterator")
+          return { title: `[${tag}]`, items: () => ["<items unknown>"] };
+        if (Object.prototype.toString.call(value) === "[object Arguments]") return { title: "[Arguments]", size: 0 };
         return { title: name === "Object" && !tag ? "" : title(), size: 0 };
       default:
         if (kind === "String") keys.splice(0, value.length);
@@ -180,7 +229,7 @@ class Inspection {
     if (name === "Iterator") name = "Object";
     let tag = value[Symbol.toStringTag];
     if (typeof tag !== "string" || isEnumerable(value, Symbol.toStringTag)) tag = "";
-    const keys = kind === "TypedArray" ? [] : Object.keys(value);
+    const keys = ownKeys(value, kind, this.most);
     keys.push(...Object.getOwnPropertySymbols(value).filter((key) => isEnumerable(value, key)));
     const shape = this.shape(value, kind, name, tag, keys, level);
     const [open, close] = shape.isList ? "[]" : "{}";
@@ -199,13 +248,22 @@ class Inspection {
     items = items.concat(properties);
     if (this.options.sorted && !shape.isList) items.sort(order);
 
-    const base = [this.references.has(value) && `<ref *${this.references.get(value)}>`, shape.base].filter(Boolean).join(" ");
+    const base = [this.references.has(value) && `<ref *${this.references.get(value)}>`, shape.base]
+      .filter(Boolean)
+      .join(" ");
     let rows = items;
     if (shape.isList && items.length > 6 && this.compact) {
       const areNumbers = items.every((_, at) => typeof value[at] === "number" || typeof value[at] === "bigint");
       rows = inColumns(items, this, items.length > this.most, areNumbers);
     }
-    return enclose(base, opening, rows, close, this, rows.length === items.length && this.lastLevel - level < this.compact);
+    return enclose(
+      base,
+      opening,
+      rows,
+      close,
+      this,
+      rows.length === items.length && this.lastLevel - level < this.compact,
+    );
   }
 }
 

@@ -4,11 +4,13 @@ const { inspect, write } = internal;
 const { widthOf } = internal.layout;
 
 const isObject = (value) => typeof value === "object" && value !== null;
-const isNative = (method) => typeof method !== "function" || Function.prototype.toString.call(method).includes("[native code]");
+const isNative = (method) =>
+  typeof method !== "function" || Function.prototype.toString.call(method).includes("[native code]");
 
 function asText(value, options) {
   if (typeof value === "bigint" || typeof value === "number") return inspect(value);
-  if (isObject(value) && isNative(value.toString) && isNative(value[Symbol.toPrimitive])) return inspect(value, { ...options, depth: 0 });
+  if (isObject(value) && isNative(value.toString) && isNative(value[Symbol.toPrimitive]))
+    return inspect(value, { ...options, depth: 0 });
   return String(value);
 }
 
@@ -39,10 +41,12 @@ function format(values, options) {
   const parts = [];
   if (typeof values[0] === "string" && values.length > 1) {
     used = 1;
-    parts.push(values[0].replace(/%([sdifjoOc%])/g, (whole, letter) => {
-      if (letter === "%") return letter;
-      return used < values.length ? SPECIFIERS[letter](values[used++], options) : whole;
-    }));
+    parts.push(
+      values[0].replace(/%([sdifjoOc%])/g, (whole, letter) => {
+        if (letter === "%") return letter;
+        return used < values.length ? SPECIFIERS[letter](values[used++], options) : whole;
+      }),
+    );
   }
   for (const value of values.slice(used)) parts.push(typeof value === "string" ? value : inspect(value, options));
   return parts.join(" ");
@@ -72,7 +76,9 @@ function drawTable(data, only) {
   }
   const widths = rows[0].map((_, column) => rows.reduce((most, row) => Math.max(most, widthOf(row[column])), 0));
   const rule = ([left, middle, right]) => left + widths.map((width) => "─".repeat(width + 2)).join(middle) + right;
-  const [head, ...body] = rows.map((row) => `│ ${row.map((text, at) => text + " ".repeat(widths[at] - widthOf(text))).join(" │ ")} │`);
+  const [head, ...body] = rows.map(
+    (row) => `│ ${row.map((text, at) => text + " ".repeat(widths[at] - widthOf(text))).join(" │ ")} │`,
+  );
   return [rule("┌┬┐"), head, rule("├┼┤"), ...body, rule("└┴┘")].join("\n");
 }
 
@@ -96,7 +102,14 @@ function timeLog(label = "default", ...values) {
 }
 
 Object.assign(console, {
-  log, info: log, debug: log, error, warn: error, group, groupCollapsed: group, timeLog,
+  log,
+  info: log,
+  debug: log,
+  error,
+  warn: error,
+  group,
+  groupCollapsed: group,
+  timeLog,
   groupEnd() {
     margin = margin.slice(2);
   },

@@ -3,24 +3,65 @@
 const { asBuffer, bytesOf, decode, requireInteger, wrongType, wrongValue } = internal;
 
 const constants = Object.freeze({
-  F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4, COPYFILE_EXCL: 1, COPYFILE_FICLONE: 2, COPYFILE_FICLONE_FORCE: 4,
-  O_RDONLY: 0, O_WRONLY: 1, O_RDWR: 2, O_CREAT: 0o100, O_EXCL: 0o200, O_NOCTTY: 0o400, O_TRUNC: 0o1000, O_APPEND: 0o2000,
-  O_NONBLOCK: 0o4000, O_DSYNC: 0o10000, O_DIRECTORY: 0o200000, O_NOFOLLOW: 0o400000, O_SYNC: 0o4010000,
-  S_IFMT: 0o170000, S_IFREG: 0o100000, S_IFDIR: 0o40000, S_IFLNK: 0o120000, S_IFCHR: 0o20000, S_IFBLK: 0o60000,
-  S_IFIFO: 0o10000, S_IFSOCK: 0o140000, S_IRWXU: 0o700, S_IRUSR: 0o400, S_IWUSR: 0o200, S_IXUSR: 0o100, S_IRWXG: 0o70,
-  S_IRGRP: 0o40, S_IWGRP: 0o20, S_IXGRP: 0o10, S_IRWXO: 0o7, S_IROTH: 0o4, S_IWOTH: 0o2, S_IXOTH: 0o1,
+  F_OK: 0,
+  X_OK: 1,
+  W_OK: 2,
+  R_OK: 4,
+  COPYFILE_EXCL: 1,
+  COPYFILE_FICLONE: 2,
+  COPYFILE_FICLONE_FORCE: 4,
+  O_RDONLY: 0,
+  O_WRONLY: 1,
+  O_RDWR: 2,
+  O_CREAT: 0o100,
+  O_EXCL: 0o200,
+  O_NOCTTY: 0o400,
+  O_TRUNC: 0o1000,
+  O_APPEND: 0o2000,
+  O_NONBLOCK: 0o4000,
+  O_DSYNC: 0o10000,
+  O_DIRECTORY: 0o200000,
+  O_NOFOLLOW: 0o400000,
+  O_SYNC: 0o4010000,
+  S_IFMT: 0o170000,
+  S_IFREG: 0o100000,
+  S_IFDIR: 0o40000,
+  S_IFLNK: 0o120000,
+  S_IFCHR: 0o20000,
+  S_IFBLK: 0o60000,
+  S_IFIFO: 0o10000,
+  S_IFSOCK: 0o140000,
+  S_IRWXU: 0o700,
+  S_IRUSR: 0o400,
+  S_IWUSR: 0o200,
+  S_IXUSR: 0o100,
+  S_IRWXG: 0o70,
+  S_IRGRP: 0o40,
+  S_IWGRP: 0o20,
+  S_IXGRP: 0o10,
+  S_IRWXO: 0o7,
+  S_IROTH: 0o4,
+  S_IWOTH: 0o2,
+  S_IXOTH: 0o1,
 });
 
 const DESCRIPTIONS = {
-  EACCES: "permission denied", EBADF: "bad file descriptor", EBUSY: "resource busy or locked", EEXIST: "file already exists",
-  EISDIR: "illegal operation on a directory", ELOOP: "too many symbolic links encountered", ENAMETOOLONG: "name too long",
+  EACCES: "permission denied",
+  EBADF: "bad file descriptor",
+  EBUSY: "resource busy or locked",
+  EEXIST: "file already exists",
+  EISDIR: "illegal operation on a directory",
+  ELOOP: "too many symbolic links encountered",
+  ENAMETOOLONG: "name too long",
   EXDEV: "cross-device link not permitted",
 };
 
 // From the fields that the host gives. Its `detail` is what Node could not know, such as a policy's reason.
 function fileError({ code, errno, syscall, path, dest, detail, message = "" }) {
   const [from, to] = [typeof path === "string" ? ` '${path}'` : "", typeof dest === "string" ? ` -> '${dest}'` : ""];
-  const error = new Error(`${code}: ${DESCRIPTIONS[code] ?? message.toLowerCase()}, ${syscall}${from}${to}${detail ? ` ${detail}` : ""}`);
+  const error = new Error(
+    `${code}: ${DESCRIPTIONS[code] ?? message.toLowerCase()}, ${syscall}${from}${to}${detail ? ` ${detail}` : ""}`,
+  );
   return Object.assign(error, { errno, code, syscall }, from && { path }, to && { dest });
 }
 
@@ -57,9 +98,13 @@ function optionsOf(given) {
   const options = typeof given === "string" ? { encoding: given } : (given ?? {});
   if (typeof options !== "object") throw wrongType("options", "one of type string or object", given);
   const { encoding, signal } = options;
-  if (encoding && encoding !== "buffer" && !internal.findEncoding(encoding)) throw wrongValue("encoding", encoding, "is invalid encoding");
+  if (encoding && encoding !== "buffer" && !internal.findEncoding(encoding))
+    throw wrongValue("encoding", encoding, "is invalid encoding");
   if (signal?.aborted) {
-    throw Object.assign(new Error("The operation was aborted", { cause: signal.reason }), { code: "ABORT_ERR", name: "AbortError" });
+    throw Object.assign(new Error("The operation was aborted", { cause: signal.reason }), {
+      code: "ABORT_ERR",
+      name: "AbortError",
+    });
   }
   return options;
 }
@@ -70,7 +115,12 @@ function flagsOf(given) {
   if (!action) throw wrongValue("flags", given);
   const { O_APPEND, O_CREAT, O_EXCL, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY } = constants;
   if (action.includes("r")) return plus ? O_RDWR : O_RDONLY;
-  return (plus ? O_RDWR : O_WRONLY) | O_CREAT | (action.includes("a") ? O_APPEND : O_TRUNC) | (action.includes("x") ? O_EXCL : 0);
+  return (
+    (plus ? O_RDWR : O_WRONLY) |
+    O_CREAT |
+    (action.includes("a") ? O_APPEND : O_TRUNC) |
+    (action.includes("x") ? O_EXCL : 0)
+  );
 }
 
 function modeOf(given) {
@@ -89,7 +139,15 @@ function microsecondsOf(time) {
 const named = (bytes, encoding) => (encoding === "buffer" ? asBuffer(bytes) : decode(bytes, encoding || "utf8"));
 
 function addTypeTests(Class, typeOf) {
-  const types = { File: "REG", Directory: "DIR", SymbolicLink: "LNK", CharacterDevice: "CHR", BlockDevice: "BLK", FIFO: "IFO", Socket: "SOCK" };
+  const types = {
+    File: "REG",
+    Directory: "DIR",
+    SymbolicLink: "LNK",
+    CharacterDevice: "CHR",
+    BlockDevice: "BLK",
+    FIFO: "IFO",
+    Socket: "SOCK",
+  };
   for (const [name, type] of Object.entries(types)) {
     internal.install(Class.prototype, {
       [`is${name}`]() {
@@ -105,7 +163,18 @@ const TIMES = ["atime", "mtime", "ctime", "birthtime"];
 // A file has one time, that of its last change, which stands for all four.
 class Stats {
   constructor([dev, ino, mode, nlink, size, nanoseconds], options) {
-    const numbers = { dev, mode, nlink, uid: AGENT_ID, gid: AGENT_ID, rdev: 0, blksize: 4096, ino, size, blocks: Math.ceil(size / 4096) * 8 };
+    const numbers = {
+      dev,
+      mode,
+      nlink,
+      uid: AGENT_ID,
+      gid: AGENT_ID,
+      rdev: 0,
+      blksize: 4096,
+      ino,
+      size,
+      blocks: Math.ceil(size / 4096) * 8,
+    };
     const time = BigInt(nanoseconds);
     const milliseconds = Number(time / 1000000000n) * 1000 + Number(time % 1000000000n) / 1e6;
     const isBig = options?.bigint;
@@ -128,6 +197,18 @@ class Dirent {
 addTypeTests(Dirent, (entry) => ENTRY_TYPES[entry[TYPE]]);
 
 internal.fs = {
-  constants, Stats, Dirent, fileError, ownError, host, pathOf, textOf, optionsOf, flagsOf, modeOf, microsecondsOf, named,
+  constants,
+  Stats,
+  Dirent,
+  fileError,
+  ownError,
+  host,
+  pathOf,
+  textOf,
+  optionsOf,
+  flagsOf,
+  modeOf,
+  microsecondsOf,
+  named,
   calls: {}, // by Node's name, in their synchronous form
 };

@@ -4,13 +4,22 @@ const { asBuffer, bytesOf, decode, encode, requireInteger, wrongType } = interna
 const { Stats, calls, constants, fileError, flagsOf, host, microsecondsOf, modeOf, optionsOf, pathOf } = internal.fs;
 
 const DEVICE_PATHS = new Map([
-  ["/dev/stdin", "stdin"], ["/dev/stdout", "stdout"], ["/dev/stderr", "stderr"], ["/dev/null", "null"],
-  ["/dev/fd/0", "stdin"], ["/dev/fd/1", "stdout"], ["/dev/fd/2", "stderr"],
+  ["/dev/stdin", "stdin"],
+  ["/dev/stdout", "stdout"],
+  ["/dev/stderr", "stderr"],
+  ["/dev/null", "null"],
+  ["/dev/fd/0", "stdin"],
+  ["/dev/fd/1", "stdout"],
+  ["/dev/fd/2", "stderr"],
 ]);
 const LONGEST_AS_TEXT = 1 << 20;
 
 // The descriptors that are not files, and so not the host's business.
-const devices = new Map([[0, "stdin"], [1, "stdout"], [2, "stderr"]]);
+const devices = new Map([
+  [0, "stdin"],
+  [1, "stdout"],
+  [2, "stderr"],
+]);
 let nextDevice = 2 ** 30;
 let unreadInput = new Uint8Array();
 
@@ -56,7 +65,8 @@ function writeWhole(file, data, given, defaultFlag) {
 // The part of a buffer that `offset, length, position` name, given one by one or as an object.
 function partOf(buffer, range) {
   if (!ArrayBuffer.isView(buffer)) throw wrongType("buffer", "an instance of Buffer, TypedArray, or DataView", buffer);
-  const [offset, length, position] = typeof range[0] === "object" && range[0] ? [range[0].offset, range[0].length, range[0].position] : range;
+  const [offset, length, position] =
+    typeof range[0] === "object" && range[0] ? [range[0].offset, range[0].length, range[0].position] : range;
   const room = buffer.byteLength - requireInteger("offset", offset ?? 0, 0, buffer.byteLength);
   const size = requireInteger("length", length ?? room, 0, room);
   return [new Uint8Array(buffer.buffer, buffer.byteOffset + (offset ?? 0), size), positionOf(position)];
@@ -64,7 +74,10 @@ function partOf(buffer, range) {
 
 function fstat(fd, options) {
   if (!devices.has(descriptor(fd))) return new Stats(host("fstat", fd), options);
-  return new Stats([0, 0, devices.get(fd) === "null" ? constants.S_IFCHR | 0o666 : constants.S_IFIFO | 0o600, 1, 0, "0"], options);
+  return new Stats(
+    [0, 0, devices.get(fd) === "null" ? constants.S_IFCHR | 0o666 : constants.S_IFIFO | 0o600, 1, 0, "0"],
+    options,
+  );
 }
 
 Object.assign(calls, {
@@ -74,7 +87,7 @@ Object.assign(calls, {
     let data;
     if (deviceOf(file)) {
       const pieces = [];
-      for (let piece; (piece = readDevice(deviceOf(file))).length; ) pieces.push(piece);
+      for (let piece; (piece = readDevice(deviceOf(file))).length;) pieces.push(piece);
       data = internal.joinBytes(pieces);
     } else {
       data = host("readFile", file, flagsOf(flag ?? "r"), internal.findEncoding(encoding) === "utf8");
@@ -100,12 +113,15 @@ Object.assign(calls, {
   read(fd, buffer, ...range) {
     const [part, position] = partOf(buffer, range);
     if (!part.length) return 0;
-    const data = devices.has(descriptor(fd)) ? readDevice(devices.get(fd), part.length) : host("read", fd, part.length, position);
+    const data = devices.has(descriptor(fd))
+      ? readDevice(devices.get(fd), part.length)
+      : host("read", fd, part.length, position);
     part.set(data);
     return data.length;
   },
   write(fd, data, ...range) {
-    const [bytes, position] = typeof data === "string" ? [encode(data, range[1]), positionOf(range[0])] : partOf(data, range);
+    const [bytes, position] =
+      typeof data === "string" ? [encode(data, range[1]), positionOf(range[0])] : partOf(data, range);
     if (devices.has(descriptor(fd))) writeDevice(devices.get(fd), bytes);
     else host("write", fd, bytes, position);
     return bytes.length;
@@ -116,7 +132,8 @@ Object.assign(calls, {
   fdatasync: (fd) => void fstat(fd),
   fchmod: (fd, mode) => void host("fchmod", descriptor(fd), modeOf(mode)),
   futimes: (fd, accessed, modified) => void host("futimes", descriptor(fd), microsecondsOf(modified)),
-  ftruncate: (fd, size = 0) => void host("ftruncate", descriptor(fd), Math.max(0, requireInteger("len", size, -Infinity))),
+  ftruncate: (fd, size = 0) =>
+    void host("ftruncate", descriptor(fd), Math.max(0, requireInteger("len", size, -Infinity))),
   truncate(path, size) {
     const fd = calls.open(path, "r+");
     try {

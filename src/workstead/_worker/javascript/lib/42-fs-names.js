@@ -1,6 +1,10 @@
 // The calls of node:fs that work on names and metadata.
 
-const { encode, path: { join, resolve }, requireInteger } = internal;
+const {
+  encode,
+  path: { join, resolve },
+  requireInteger,
+} = internal;
 const { Dirent, Stats, calls, host, microsecondsOf, modeOf, named, optionsOf, ownError, pathOf, textOf } = internal.fs;
 
 const isMissing = (error) => error?.code === "ENOENT" || error?.code === "ENOTDIR";
@@ -26,10 +30,12 @@ Object.assign(calls, {
   readdir(path, options) {
     const { encoding, recursive, withFileTypes } = optionsOf(options);
     path = pathOf(path);
-    return host("readdir", path, recursive ? (withFileTypes ? "folders" : "links") : "never").map(([folder, name, type]) => {
-      if (!withFileTypes) return nameOf(folder ? `${folder}/${name}` : name, encoding);
-      return new Dirent(nameOf(name, encoding), type, folder ? join(textOf(path), nameOf(folder)) : textOf(path));
-    });
+    return host("readdir", path, recursive ? (withFileTypes ? "folders" : "links") : "never").map(
+      ([folder, name, type]) => {
+        if (!withFileTypes) return nameOf(folder ? `${folder}/${name}` : name, encoding);
+        return new Dirent(nameOf(name, encoding), type, folder ? join(textOf(path), nameOf(folder)) : textOf(path));
+      },
+    );
   },
   mkdir(path, options) {
     const { mode = 0o777, recursive = false } = typeof options === "object" ? (options ?? {}) : { mode: options };
@@ -78,7 +84,8 @@ internal.fs.realpathByName = (given, options) => {
     let reached = "";
     for (const name of path.split("/").slice(1)) {
       reached += `/${name}`;
-      if (reached !== "/home" && calls.lstat(reached).isSymbolicLink() && calls.stat(reached)) reached = calls.realpath(reached);
+      if (reached !== "/home" && calls.lstat(reached).isSymbolicLink() && calls.stat(reached))
+        reached = calls.realpath(reached);
     }
     throw error;
   }

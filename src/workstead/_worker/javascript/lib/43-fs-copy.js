@@ -19,11 +19,27 @@ function checkPair(source, target, stats, existing) {
   if (isSame(stats, existing)) throw invalid("src and dest cannot be the same", target);
   if (existing && stats.isDirectory() && !existing.isDirectory()) {
     const why = `cannot overwrite non-directory ${target} with directory ${source}`;
-    throw ownError("ERR_FS_CP_DIR_TO_NON_DIR", "Cannot overwrite non-directory with directory", "EISDIR", 21, why, "cp", target);
+    throw ownError(
+      "ERR_FS_CP_DIR_TO_NON_DIR",
+      "Cannot overwrite non-directory with directory",
+      "EISDIR",
+      21,
+      why,
+      "cp",
+      target,
+    );
   }
   if (existing?.isDirectory() && !stats.isDirectory()) {
     const why = `cannot overwrite directory ${target} with non-directory ${source}`;
-    throw ownError("ERR_FS_CP_NON_DIR_TO_DIR", "Cannot overwrite directory with non-directory", "ENOTDIR", 20, why, "cp", target);
+    throw ownError(
+      "ERR_FS_CP_NON_DIR_TO_DIR",
+      "Cannot overwrite directory with non-directory",
+      "ENOTDIR",
+      20,
+      why,
+      "cp",
+      target,
+    );
   }
 }
 
@@ -38,7 +54,16 @@ function prepareParents(source, target, stats) {
 
 function copyFile(source, target, stats, existing, { force = true, errorOnExist, mode, preserveTimestamps }) {
   if (existing && !force) {
-    if (errorOnExist) throw ownError("ERR_FS_CP_EEXIST", "Target already exists", "EEXIST", 17, `${target} already exists`, "cp", target);
+    if (errorOnExist)
+      throw ownError(
+        "ERR_FS_CP_EEXIST",
+        "Target already exists",
+        "EEXIST",
+        17,
+        `${target} already exists`,
+        "cp",
+        target,
+      );
     return;
   }
   if (existing) calls.unlink(target);
@@ -52,9 +77,17 @@ function copyLink(source, target, existing, { verbatimSymlinks }) {
   if (existing?.isSymbolicLink()) {
     const present = resolve(dirname(target), calls.readlink(target));
     if (isWithin(present, text)) throw invalid(`cannot copy ${text} to a subdirectory of self ${present}`, target);
-    if (calls.stat(target).isDirectory() && isWithin(text, present)) {
+    if (calls.stat(source).isDirectory() && isWithin(text, present)) {
       const summary = "Cannot overwrite symlink in subdirectory of self";
-      throw ownError("ERR_FS_CP_SYMLINK_TO_SUBDIRECTORY", summary, "EINVAL", 22, `cannot overwrite ${present} with ${text}`, "cp", target);
+      throw ownError(
+        "ERR_FS_CP_SYMLINK_TO_SUBDIRECTORY",
+        summary,
+        "EINVAL",
+        22,
+        `cannot overwrite ${present} with ${text}`,
+        "cp",
+        target,
+      );
     }
     calls.unlink(target);
   }
@@ -70,7 +103,15 @@ function* copyEntry(source, target, options, isTop) {
   if (stats.isSymbolicLink()) return copyLink(source, target, existing, options);
   if (!stats.isDirectory()) return copyFile(source, target, stats, existing, options);
   if (!options.recursive) {
-    throw ownError("ERR_FS_EISDIR", "Path is a directory", "EISDIR", 21, `${source} is a directory (not copied)`, "cp", source);
+    throw ownError(
+      "ERR_FS_EISDIR",
+      "Path is a directory",
+      "EISDIR",
+      22,
+      `${source} is a directory (not copied)`,
+      "cp",
+      source,
+    );
   }
   if (!existing) calls.mkdir(target);
   for (const name of calls.readdir(source)) yield* copyEntry(join(source, name), join(target, name), options, false);
@@ -84,12 +125,16 @@ calls.cp = (...given) => {
   const steps = copying(...given);
   for (let step = steps.next(); !step.done; step = steps.next(step.value)) {
     if (step.value instanceof Promise) {
-      throw internal.coded(TypeError, "ERR_INVALID_RETURN_VALUE", "The filter of cpSync must return a boolean, not a promise");
+      throw internal.coded(
+        TypeError,
+        "ERR_INVALID_RETURN_VALUE",
+        "The filter of cpSync must return a boolean, not a promise",
+      );
     }
   }
 };
 
 internal.fs.copyAwaiting = async (...given) => {
   const steps = copying(...given);
-  for (let step = steps.next(); !step.done; ) step = steps.next(await step.value);
+  for (let step = steps.next(); !step.done;) step = steps.next(await step.value);
 };

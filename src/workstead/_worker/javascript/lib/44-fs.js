@@ -1,7 +1,7 @@
 // node:fs and node:fs/promises: the synchronous calls in their three forms.
 
 const { refusing, wrongType } = internal;
-const { Dirent, Stats, calls, constants, copyAwaiting, fileError, realpathByName } = internal.fs;
+const { Dirent, Stats, calls, constants, copyAwaiting, fileError, host, pathOf, realpathByName, textOf } = internal.fs;
 
 const ON_DESCRIPTORS = ["close", "fchmod", "fdatasync", "fstat", "fsync", "ftruncate", "futimes", "read", "write"];
 const MISSING = "chown lchown lchmod opendir statfs glob";
@@ -16,8 +16,18 @@ class FileHandle {
   #fd;
 
   static {
-    internal.install(this.prototype, refusing("FileHandle.", "createReadStream createWriteStream readableWebStream readLines readv writev chown"));
-    const forwarded = { chmod: "fchmod", datasync: "fdatasync", stat: "fstat", sync: "fsync", truncate: "ftruncate", utimes: "futimes" };
+    internal.install(
+      this.prototype,
+      refusing("FileHandle.", "createReadStream createWriteStream readableWebStream readLines readv writev chown"),
+    );
+    const forwarded = {
+      chmod: "fchmod",
+      datasync: "fdatasync",
+      stat: "fstat",
+      sync: "fsync",
+      truncate: "ftruncate",
+      utimes: "futimes",
+    };
     for (const [name, call] of Object.entries(forwarded)) {
       internal.install(this.prototype, {
         async [name](...given) {
@@ -75,9 +85,15 @@ const fileOf = (file) => (file instanceof FileHandle ? file.fd : file);
 
 // The promise forms also take the data as an iterable of pieces, which is gathered before the file is touched.
 async function writeAwaiting(write, file, data, options) {
-  if (typeof data === "object" && !ArrayBuffer.isView(data) && (data?.[Symbol.iterator] || data?.[Symbol.asyncIterator])) {
+  if (
+    typeof data === "object" &&
+    !ArrayBuffer.isView(data) &&
+    (data?.[Symbol.iterator] || data?.[Symbol.asyncIterator])
+  ) {
     const { encoding } = internal.fs.optionsOf(options);
-    data = Buffer.concat((await Array.fromAsync(data)).map((piece) => internal.bytesOf(piece) ?? Buffer.from(piece, encoding)));
+    data = Buffer.concat(
+      (await Array.fromAsync(data)).map((piece) => internal.bytesOf(piece) ?? Buffer.from(piece, encoding)),
+    );
   }
   write(fileOf(file), data, options);
 }
@@ -102,11 +118,30 @@ function withCallback(call, answer = (result) => (result === undefined ? [] : [r
 
 function existsSync(path) {
   try {
-    calls.access(path);
-    return true;
-  } catch (error) {
-    if (error?.code === undefined) throw error;
+    path = pathOf(path);
+  } catch {
     return false;
+  }
+  return internal.fs.isDevice(path) || host("exists", path);
+}
+
+// With both options, Node's synchronous form goes straight to unlink, and so its errors name that call.
+function rmSync(path, options) {
+  try {
+    calls.rm(path, options);
+  } catch (error) {
+    if (error?.syscall !== "lstat" || !options?.force || !options.recursive) throw error;
+    calls.unlink(path);
+  }
+}
+
+// Beneath a link that leads nowhere, the other forms blame the link, and this one the whole path.
+function mkdirSync(path, options) {
+  try {
+    return calls.mkdir(path, options);
+  } catch (error) {
+    if (error?.code !== "ENOTDIR" || error.path === textOf(pathOf(path))) throw error;
+    calls.mkdir(path);
   }
 }
 
@@ -126,15 +161,28 @@ internal.define("node:fs/promises", () => {
 
 // Built into the snapshot, so that importing it costs a run nothing.
 const fs = {
-  constants, Dirent, Stats, existsSync, F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4,
+  constants,
+  Dirent,
+  Stats,
+  existsSync,
+  F_OK: 0,
+  X_OK: 1,
+  W_OK: 2,
+  R_OK: 4,
   exists: (path, callback) => void setImmediate(callback, existsSync(path)),
   ...refusing("fs.", `${MISSING} fchown readv writev`.replace(/\w+/g, "$& $&Sync")),
-  ...refusing("fs.", "createReadStream createWriteStream ReadStream WriteStream watch watchFile unwatchFile openAsBlob"),
+  ...refusing(
+    "fs.",
+    "createReadStream createWriteStream ReadStream WriteStream watch watchFile unwatchFile openAsBlob",
+  ),
 };
-for (const [name, call] of Object.entries(calls)) Object.assign(fs, { [name]: withCallback(call), [`${name}Sync`]: call });
+for (const [name, call] of Object.entries(calls))
+  Object.assign(fs, { [name]: withCallback(call), [`${name}Sync`]: call });
 
 const readInto = withCallback(calls.read, (count, given) => [count, given[1]]);
 Object.assign(fs, {
+  mkdirSync,
+  rmSync,
   cp: withCallback(copyAwaiting),
   close: (fd, callback) => (callback ? withCallback(calls.close)(fd, callback) : calls.close(fd)),
   read: (fd, ...given) => readInto(fd, ...readArguments(given.slice(0, -1)), given.at(-1)),

@@ -21,7 +21,8 @@ class Headers {
   #fields = new Map(); // by lower-case name: its first spelling, and its values
 
   constructor(given = {}) {
-    if (typeof given !== "object" || given === null) throw new TypeError("Headers takes an object, or a list of [name, value] pairs.");
+    if (typeof given !== "object" || given === null)
+      throw new TypeError("Headers takes an object, or a list of [name, value] pairs.");
     if (#fields in given) {
       for (const [key, { name, values }] of given.#fields) this.#fields.set(key, { name, values: [...values] });
       return;
@@ -72,7 +73,10 @@ class Headers {
 
   entries() {
     const valuesOf = (key) => (key === "set-cookie" ? this.getSetCookie() : [this.get(key)]);
-    return [...this.#fields.keys()].sort().flatMap((key) => valuesOf(key).map((value) => [key, value])).values();
+    return [...this.#fields.keys()]
+      .sort()
+      .flatMap((key) => valuesOf(key).map((value) => [key, value]))
+      .values();
   }
 
   keys() {

@@ -69,7 +69,7 @@ class ReadableStream {
   async *values(options) {
     const reader = this.getReader();
     try {
-      for (let step; !(step = await reader.read()).done; ) yield step.value;
+      for (let step; !(step = await reader.read()).done;) yield step.value;
     } finally {
       if (!options?.preventCancel) this.#cancel();
       reader.releaseLock();
@@ -83,19 +83,22 @@ class ReadableStream {
   tee() {
     const reader = this.getReader();
     const queues = new Set([[], []]);
-    return [...queues].map((queue) => new ReadableStream({
-      async pull() {
-        if (!queue.length) {
-          const step = reader.read();
-          for (const each of queues) each.push(step);
-        }
-        return (await queue.shift()).value;
-      },
-      cancel() {
-        queues.delete(queue);
-        if (!queues.size) reader.cancel();
-      },
-    }));
+    return [...queues].map(
+      (queue) =>
+        new ReadableStream({
+          async pull() {
+            if (!queue.length) {
+              const step = reader.read();
+              for (const each of queues) each.push(step);
+            }
+            return (await queue.shift()).value;
+          },
+          cancel() {
+            queues.delete(queue);
+            if (!queues.size) reader.cancel();
+          },
+        }),
+    );
   }
 
   [internal.customInspect]() {
@@ -159,7 +162,7 @@ class Body {
   async bytes() {
     this.#requireUnused();
     const [pieces, reader] = [[], this.#stream?.getReader()];
-    for (let step; reader && !(step = await reader.read()).done; ) pieces.push(step.value);
+    for (let step; reader && !(step = await reader.read()).done;) pieces.push(step.value);
     return internal.joinBytes(pieces);
   }
 

@@ -6,7 +6,8 @@ const NULL_BODY_STATUSES = [101, 204, 205, 304];
 const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
 const UNHONOURED = ["dispatcher", "integrity", "referrer"];
 
-const shown = (name, value, keys, options, inspect) => `${name} ${inspect(Object.fromEntries(keys.map((key) => [key, value[key]])), options)}`;
+const shown = (name, value, keys, options, inspect) =>
+  `${name} ${inspect(Object.fromEntries(keys.map((key) => [key, value[key]])), options)}`;
 
 function urlOf(given) {
   const url = URL.parse(given);
@@ -30,13 +31,17 @@ class Request extends Body {
     if (refused) throw unsupported(`The ${refused} option of fetch`);
     const url = urlOf(model?.url ?? input);
     if (url.username || url.password) {
-      throw new TypeError("Request cannot be constructed from a URL that includes credentials. Use an Authorization header.");
+      throw new TypeError(
+        "Request cannot be constructed from a URL that includes credentials. Use an Authorization header.",
+      );
     }
     const method = methodOf(init?.method ?? model?.method ?? "GET");
     const redirect = init?.redirect ?? model?.redirect ?? "follow";
-    if (!["follow", "manual", "error"].includes(redirect)) throw new TypeError(`redirect is follow, manual or error, not ${redirect}.`);
+    if (!["follow", "manual", "error"].includes(redirect))
+      throw new TypeError(`redirect is follow, manual or error, not ${redirect}.`);
     const body = init?.body ?? model?.body ?? null;
-    if (body !== null && (method === "GET" || method === "HEAD")) throw new TypeError("Request with GET/HEAD method cannot have body.");
+    if (body !== null && (method === "GET" || method === "HEAD"))
+      throw new TypeError("Request with GET/HEAD method cannot have body.");
     const signal = init?.signal ?? model?.signal ?? new AbortController().signal;
     if (!(signal instanceof AbortSignal)) throw internal.wrongType("signal", "an instance of AbortSignal", signal);
     super(body, init?.headers ?? model?.headers);
@@ -45,7 +50,12 @@ class Request extends Body {
 
   static {
     for (const name of ["url", "method", "redirect", "signal"]) {
-      Object.defineProperty(this.prototype, name, { configurable: true, get() { return this.#fields[name]; } });
+      Object.defineProperty(this.prototype, name, {
+        configurable: true,
+        get() {
+          return this.#fields[name];
+        },
+      });
     }
   }
 
@@ -63,15 +73,22 @@ class Response extends Body {
 
   constructor(body = null, init) {
     const status = Number(init?.status ?? 200);
-    if (!(status >= 200 && status <= 599)) throw new RangeError('init["status"] must be in the range of 200 to 599, inclusive.');
-    if (body !== null && NULL_BODY_STATUSES.includes(status)) throw new TypeError(`Response constructor: Invalid response status code ${status}`);
+    if (!(status >= 200 && status <= 599))
+      throw new RangeError('init["status"] must be in the range of 200 to 599, inclusive.');
+    if (body !== null && NULL_BODY_STATUSES.includes(status))
+      throw new TypeError(`Response constructor: Invalid response status code ${status}`);
     super(body, init?.headers);
     this.#fields = { status, statusText: `${init?.statusText ?? ""}`, url: "", redirected: false, type: "default" };
   }
 
   static {
     for (const name of ["status", "statusText", "url", "redirected", "type"]) {
-      Object.defineProperty(this.prototype, name, { configurable: true, get() { return this.#fields[name]; } });
+      Object.defineProperty(this.prototype, name, {
+        configurable: true,
+        get() {
+          return this.#fields[name];
+        },
+      });
     }
     // A server may answer in ways that the constructor refuses.
     internal.responseOf = (body, headers, fields) => {
@@ -107,7 +124,13 @@ class Response extends Body {
   }
 
   [customInspect](depth, options, inspect) {
-    return shown("Response", this, ["status", "statusText", "headers", "body", "bodyUsed", "ok", "redirected", "type", "url"], options, inspect);
+    return shown(
+      "Response",
+      this,
+      ["status", "statusText", "headers", "body", "bodyUsed", "ok", "redirected", "type", "url"],
+      options,
+      inspect,
+    );
   }
 }
 

@@ -90,8 +90,14 @@ function fromDataUrl(url) {
   const [, type, isBase64, content] = /^data:([^,]*?)(;\s*base64)?,(.*)$/is.exec(url) ?? [];
   if (content === undefined) throw failed("The data: URL has no comma.");
   const binary = content.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
-  const headers = { "content-type": type.startsWith(";") ? `text/plain${type}` : type || "text/plain;charset=US-ASCII" };
-  return internal.responseOf(internal.encode(binary, isBase64 ? "base64" : "latin1"), headers, { statusText: "OK", type: "basic", url });
+  const headers = {
+    "content-type": type.startsWith(";") ? `text/plain${type}` : type || "text/plain;charset=US-ASCII",
+  };
+  return internal.responseOf(internal.encode(binary, isBase64 ? "base64" : "latin1"), headers, {
+    statusText: "OK",
+    type: "basic",
+    url,
+  });
 }
 
 async function fetch(input, init) {
@@ -108,7 +114,11 @@ async function fetch(input, init) {
     const exchange = new Exchange(signal);
     const { status, reason, headers: fields } = await inTurn(signal, () => exchange.send(url, method, headers, body));
     const location = fields.find(([name]) => name.toLowerCase() === "location")?.[1];
-    if (!REDIRECT_STATUSES.includes(status) || redirect === "manual" || (location === undefined && redirect === "follow")) {
+    if (
+      !REDIRECT_STATUSES.includes(status) ||
+      redirect === "manual" ||
+      (location === undefined && redirect === "follow")
+    ) {
       const hasBody = method !== "HEAD" && !NULL_BODY_STATUSES.includes(status);
       if (!hasBody) exchange.cancel();
       const about = { status, statusText: reason, url, redirected: hops > 0, type: "basic" };

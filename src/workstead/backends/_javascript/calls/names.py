@@ -15,7 +15,7 @@ from workstead._fs.paths import to_bytes
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
 from workstead.backends._javascript.calls.budget import MOST_LISTED
-from workstead.backends._javascript.calls.failures import Path, as_syscall, as_text
+from workstead.backends._javascript.calls.failures import FileCallError, Path, as_syscall, as_text
 
 UMASK = 0o022
 
@@ -88,8 +88,10 @@ def _mkdir(view: View, path: Path, mode: int, recursive: bool) -> str | None:
                 first = first or name
             except FileNotFoundError:
                 parent = name.rpartition(b"/")[0]
-                if not recursive or not parent or _found(view, parent, follow=False):
+                if not recursive or not parent:
                     raise
+                if _found(view, parent, follow=False):  # a link that leads nowhere
+                    raise FileCallError(errno.ENOTDIR, "mkdir", parent, None) from None
                 waiting.append(parent)
                 continue
             except FileExistsError:
@@ -180,6 +182,7 @@ def _utimes(view: View, path: Path, microseconds: float, follow: bool) -> None:
 NAME_CALLS: dict[str, Callable[..., Any]] = {
     "access": _access,
     "chmod": _chmod,
+    "exists": lambda view, path: _found(view, path) is not None,
     "link": _link,
     "mkdir": _mkdir,
     "mkdtemp": _mkdtemp,
