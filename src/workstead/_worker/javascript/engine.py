@@ -7,10 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import wasmtime
-
 from workstead._worker.host import Host
 from workstead._worker.javascript import limits, wire
+from workstead._worker.javascript.guest import FAILURES, GuestMemoryError
 from workstead._worker.javascript.lib import FUNCTIONS
 from workstead._worker.javascript.modules import BRIDGE, Modules, syntax_error
 from workstead._worker.javascript.quickjs import Factory, Isolate, Snapshot, ThrownError
@@ -19,7 +18,7 @@ from workstead._worker.javascript.typescript import TypeScriptError
 _HERE = os.path.dirname(__file__)
 _CORE = ("bridge", "errors", "values", "events", "loop", "timers", "process", "main")
 _OUT_OF_MEMORY = f"RangeError: Out of memory. A JavaScript run may use {limits.MEMORY >> 20} MiB.\n"
-_OVERFLOW = "RangeError: Maximum call stack size exceeded. The JavaScript isolate's stack holds about 2,000 calls."
+_OVERFLOW = "RangeError: Maximum call stack size exceeded. The JavaScript isolate's stack holds 2,000 to 5,000 calls."
 
 
 class _Ended(BaseException):
@@ -30,6 +29,10 @@ class _Ended(BaseException):
 
 
 class JavaScriptEngine:
+    # These are made for the first job, which says where compiled code is kept.
+    _factory: Factory
+    _isolate: Isolate
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._snapshot: Snapshot | None = None
@@ -60,7 +63,7 @@ class JavaScriptEngine:
                 self._guarded(self._turn)
         except _Ended as ended:
             return ended.outcome
-        except (wasmtime.Trap, wasmtime.WasmtimeError, MemoryError, ThrownError) as failure:
+        except (*FAILURES, ThrownError) as failure:
             self._host.tell("output", "stderr", self._explain(failure).encode())
             return 1, None
 
@@ -93,7 +96,7 @@ class JavaScriptEngine:
 
     def _build(self, cache: str | None) -> None:
         self._factory = Factory(self, cache)
-        self._isolate: Isolate = self._factory.new(None)
+        self._isolate = self._factory.new(None)
         isolate = self._isolate
         for native in ("hook", "call", "start", "wait", "local", "stdout", "stderr", "end"):
             isolate.set_global_function(f"native_{native}".encode())
@@ -168,10 +171,10 @@ class JavaScriptEngine:
         isolate = self._isolate
         if isolate.has_overflowed(failure):
             frames = ""
-            with suppress(wasmtime.Trap, wasmtime.WasmtimeError, MemoryError, ThrownError):
+            with suppress(*FAILURES, ThrownError):
                 isolate.move_to_spare_stack()
                 frames = isolate.utf8(self._hook("frames")).decode()
             return f"{_OVERFLOW}{frames}\n"
-        if isinstance(failure, MemoryError) or isolate.is_nearly_full:
+        if isinstance(failure, GuestMemoryError) or isolate.is_nearly_full:
             return _OUT_OF_MEMORY
         return "Error: The JavaScript engine failed on this script. Run it with node in the container.\n"

@@ -23,6 +23,14 @@ _LAYOUTS = [struct.Struct("<" + "q8x" * count) for count in range(_SLOTS + 1)]
 _PAGE = 1 << 16
 
 
+class GuestMemoryError(Exception):
+    """The instance is full. Python's own MemoryError may leave a message half read, so it must end the worker."""
+
+
+# After any of these, the instance is of no further use.
+FAILURES = (wasmtime.Trap, wasmtime.WasmtimeError, GuestMemoryError)
+
+
 def wasi_linker() -> wasmtime.Linker:
     linker = wasmtime.Linker(wasm_engine())
     linker.define_wasi()
@@ -36,7 +44,7 @@ class Guest:
         self.store.set_limits(memory_size=most_memory)
         self.exports: Any = linker.instantiate(self.store, module).exports(self.store)
         self._allocator = allocator
-        self._memory: wasmtime.Memory = self.exports["memory"]
+        self._memory = cast(wasmtime.Memory, self.exports["memory"])
         base = ctypes.addressof(self._memory.data_ptr(self.store).contents)
         self.memory = memoryview((ctypes.c_char * most_memory).from_address(base)).cast("B")
         self._context = ctypes.cast(self.store._context(), _POINTER)
@@ -63,7 +71,7 @@ class Guest:
         error = _call(self._context, function, self._slots, _SLOTS, self._trap_address)
         if error or self._trap:
             self._raise(error)
-        return cast(int, self._slots[0])
+        return self._slots[0]
 
     def read(self, address: int, size: int) -> bytes:
         return bytes(self.memory[address : address + size])
@@ -81,7 +89,7 @@ class Guest:
         """Copy bytes to newly allocated memory."""
         address = self.call(self._allocator, len(data))
         if data and not address:
-            raise MemoryError
+            raise GuestMemoryError
         self.write(address, data)
         return address
 

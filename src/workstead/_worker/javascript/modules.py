@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from workstead._worker.host import Host
@@ -116,8 +116,9 @@ class Modules:
         problem, found = self._host.call(*request)
         return self._fail(problem) if problem else str(found)
 
-    def _fail(self, problem: dict[str, str]) -> Any:
+    def _fail(self, problem: dict[str, str]) -> str | None:
         self._problem = {"name": "Error"} | problem
+        return None
 
 
 def syntax_error(path: str, error: TypeScriptError) -> dict[str, str]:

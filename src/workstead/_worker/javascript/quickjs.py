@@ -1,4 +1,4 @@
-"""QuickJS as quickjs-rs builds it. All that depends on that one build is here, which is why its version is pinned.
+"""QuickJS as quickjs-rs builds it. This and `patches.py` depend on that one build, so its version is pinned.
 
 A value is held by a handle: the address of a box that the guest allocates, and that `release` frees.
 """
@@ -11,8 +11,9 @@ from typing import NamedTuple, Protocol
 import wasmtime
 
 from workstead._worker.javascript.compiled import compiled
-from workstead._worker.javascript.guest import Guest, wasi_linker
+from workstead._worker.javascript.guest import Guest, GuestMemoryError, wasi_linker
 from workstead._worker.javascript.limits import MEMORY
+from workstead._worker.javascript.patches import patched
 from workstead._worker.javascript.wire import Packet
 
 _STACK_TOP = 1 << 20  # the stack lies below everything else, so overflowing it traps
@@ -25,6 +26,10 @@ _HANDLE_BYTES = 24
 _CONTEXT, _RUNTIME = 8, 16
 _MALLOC_LIMIT, _INTERRUPT_HANDLER, _REJECTION_TRACKER = 28, 160, 180
 _RANDOM_STATE = 288
+
+# The number of QuickJS's js_execute_sync_module, and how far up a backtrace it is when its promise is rejected.
+_EXECUTE_SYNC_MODULE, _CALLER_DEPTH = 1219, 10
+_NOWHERE = 0x7FFF_FFF0
 
 
 class ThrownError(Exception):
@@ -54,7 +59,7 @@ class Factory:
 
     def __init__(self, embedder: Embedder, cache: str | None) -> None:
         self._embedder = embedder
-        self._module = compiled("_guest.wasm", cache, _with_open_table)
+        self._module = compiled("_guest.wasm", cache, patched)
         self._linker = wasi_linker()
         i32 = wasmtime.ValType.i32()
         imports: list[tuple[str, int, Callable[..., int]]] = [
@@ -190,7 +195,7 @@ class Isolate:
         else:
             address = self._guest.place(data)
         if self._call(export, address, len(data), self._out):
-            raise MemoryError
+            raise GuestMemoryError
         handle = self._guest.word(self._out)
         if not is_small:
             self._call("qjs_free", address, len(data))
@@ -198,7 +203,7 @@ class Isolate:
 
     def _result(self, status: int) -> bytes:
         if status:
-            raise MemoryError
+            raise GuestMemoryError
         data = self._guest.read(self._call("qjs_last_ptr"), self._call("qjs_last_len"))
         self._call("qjs_result_free")
         return data
@@ -212,43 +217,24 @@ class Isolate:
     def _track_rejection(self, _context: int, promise: int, reason: int, is_handled: int, _opaque: int) -> None:
         if is_handled:
             self.release(*self._unhandled.pop(promise, ()))
-        else:
+        elif not self._is_a_modules_own():
             self._unhandled[promise] = (self._hold(reason), self._hold(promise))
+
+    def _is_a_modules_own(self) -> bool:
+        """A module's body is an async function. If it throws, QuickJS passes the error on to whoever imported it,
+        but never marks the body's own promise as handled. Only the functions now running tell that promise apart.
+        """
+        pointer = self._guest.exports["__stack_pointer"]
+        before = pointer.value(self._guest.store)
+        try:
+            self._call("qjs_free", _NOWHERE, 1)  # a trap comes with a backtrace, and this one precedes any change
+        except wasmtime.Trap as trap:
+            pointer.set_value(self._guest.store, before)
+            return [frame.func_index for frame in trap.frames[_CALLER_DEPTH:][:1]] == [_EXECUTE_SYNC_MODULE]
+        return False
 
     def _hold(self, value: int) -> int:
         """A handle on a raw JSValue, copied from a box made up for the purpose."""
         self._guest.write(box := self._out + _SCRATCH - _HANDLE_BYTES, self._guest.read(self.undefined, _HANDLE_BYTES))
         struct.pack_into("<q", self._guest.memory, box, value)
         return self.keep(box)
-
-
-def _with_open_table(wasm: bytes) -> bytes:
-    """Export the table of function pointers, and let it grow.
-
-    The build offers no way to hear of rejected promises, and a script whose failure goes unreported seems to have
-    worked. With this, a Python function can be put where QuickJS looks for its rejection tracker.
-    """
-    table_section, export_section = 4, 7
-    altered, position = wasm[:8], 8
-    while position < len(wasm):
-        kind, (size, start) = wasm[position], _read_number(wasm, position + 1)
-        body, position = wasm[start : start + size], start + size
-        if kind == table_section:  # one table of functions, with its least size and no greatest
-            body = b"\x01\x70\x00" + _number(_read_number(body, 3)[0])
-        elif kind == export_section:
-            count, rest = _read_number(body, 0)
-            body = _number(count + 1) + body[rest:] + b"\x05table\x01\x00"
-        altered += bytes([kind]) + _number(len(body)) + body
-    return altered
-
-
-def _read_number(data: bytes, position: int) -> tuple[int, int]:
-    """An unsigned LEB128 number, and where it ends."""
-    if data[position] < 0x80:
-        return data[position], position + 1
-    high, end = _read_number(data, position + 1)
-    return high << 7 | data[position] & 0x7F, end
-
-
-def _number(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _number(value >> 7)

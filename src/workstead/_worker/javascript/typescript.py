@@ -6,7 +6,7 @@ import functools
 import wasmtime
 
 from workstead._worker.javascript.compiled import compiled
-from workstead._worker.javascript.guest import Guest, wasi_linker
+from workstead._worker.javascript.guest import FAILURES, Guest, wasi_linker
 
 _STRIP_TYPES = 1 | 1 << 8
 _CHANGED, _UNCHANGED = 0, 1
@@ -27,7 +27,7 @@ def to_javascript(source: str, cache: str | None) -> str:
         if is_done:
             return text
         raise TypeScriptError(text, _faulty_line(guest, source, text) if len(source) < _LONGEST_SEARCH else None)
-    except (wasmtime.Trap, MemoryError):
+    except FAILURES:
         problem = f"This is too large or too deeply nested to read as TypeScript in {_MEMORY >> 20} MiB of memory"
         raise TypeScriptError(problem, None) from None
     finally:

@@ -1,4 +1,4 @@
-"""Values between JavaScript and Python: JSON, with runs of bytes carried beside it. `core/bridge.js` is the other end."""
+"""Values to and from JavaScript: JSON, with runs of bytes carried beside it. `core/bridge.js` is the other end."""
 
 import errno
 import json
@@ -15,7 +15,7 @@ Packet = tuple[bytes, list[bytes]]
 
 TOO_LARGE = f"File too large (the JavaScript isolate moves up to {CALL >> 20} MiB in one call)"
 _BYTES = "\0bytes"
-_CODES = errno.errorcode | {errno.ENOTSUP: "ENOTSUP", errno.EAGAIN: "EAGAIN"}
+_CODES = {**errno.errorcode, errno.ENOTSUP: "ENOTSUP", errno.EAGAIN: "EAGAIN"}
 
 
 def unpack(text: bytes, blobs: list[bytes]) -> "Any":

@@ -25,10 +25,10 @@ class HostFunctions:
         """A module's functions, and whether they use the files and so must be called on the job's thread."""
         return (list(self._own[module]), True) if module in OWN_MODULES else (list(self._given[module]), False)
 
-    def invoke(self, module: str, name: str, arguments: list[Any]) -> Any:
-        if module in OWN_MODULES:
-            return self._own[module][name](*arguments)
-        self._job._escape(f"it calls {module}")
+    def call_own(self, module: str, name: str, arguments: list[Any]) -> Any:
+        return self._own[module][name](*arguments)
+
+    def call_given(self, module: str, name: str, arguments: list[Any]) -> Any:
         try:
             answer = _callbacks.call(self._given[module][name], *arguments)
         except BaseException as error:  # even SystemExit, which must not end the application's own thread

@@ -10,8 +10,8 @@ from typing import Any
 from workstead._errors import Error, InvalidArgumentError
 from workstead._runtime.job import Job
 from workstead._worker.javascript import limits, wire
-from workstead.backends._javascript.background import Background
 from workstead.backends._javascript.backend import HostModules, check_source
+from workstead.backends._javascript.background import Background
 from workstead.backends._javascript.calls import handlers_for
 from workstead.backends._javascript.host_modules import HostFunctions, exact_json
 from workstead.backends._javascript.imports import ImportFailedError, Imports
@@ -28,7 +28,7 @@ class JavaScriptSession:
 
     def run(self, job: Job) -> int:
         check_source(job.source, "This run's source")
-        name = posixpath.join(job.cwd, _ENTRY)
+        name = posixpath.join(job.cwd, _ENTRY).encode(errors="replace").decode()
         request = (_cache_directory(), name, job.source, _settings(job, name))
         job._repeatable = True
         line = Line(job)
@@ -62,15 +62,21 @@ class _Conversation:
         self._job = job
         self._line = line
         self._imports = Imports(job._view, job.cwd, modules, host_modules.keys())
-        self._background = Background(line)
         self._unread = memoryview(b"")
         hosted = HostFunctions(job, line, host_modules)
-        self._handlers = {
+        self._handlers: dict[str, Callable[..., Any]] = {
             **handlers,
             "engine.stdin": self._read_stdin,
             "engine.functions": hosted.names,
-            "engine.invoke": hosted.invoke,
+            "engine.invoke": hosted.call_own,
         }
+        # Other threads may outlive the run, so whatever a script manages to ask for, they get nothing that has files.
+        slow_handlers: dict[str, Callable[..., Any]] = {
+            **{name: handler for name, handler in handlers.items() if name.startswith("fetch.")},
+            "engine.stdin": self._read_stdin,
+            "engine.invoke": hosted.call_given,
+        }
+        self._background = Background(line, slow_handlers)
 
     def hold(self, request: tuple[Any, ...]) -> list[Any]:
         try:
@@ -89,8 +95,11 @@ class _Conversation:
                 return 0, ({"message": str(failure), "code": failure.code}, None)
         if kind == "wait":
             return 0, self._background.next_answer(json.loads(details[0])) or wire.pack(None, None)
-        call = functools.partial(wire.answer, self._handlers, (details[0], details[1]), own_errors=(Error,))
-        return 0, call() if kind == "call" else wire.pack(None, self._background.start(call))
+        text, blobs = details
+        if kind == "call":
+            return 0, wire.answer(self._handlers, (text, blobs), own_errors=(Error,))
+        self._job._escape("it makes a call that may outlast it")
+        return 0, self._background.start((text, blobs))
 
     def _read_stdin(self) -> bytes:
         unread = self._unread or memoryview(self._job.read())

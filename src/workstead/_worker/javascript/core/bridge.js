@@ -12,12 +12,17 @@ const BYTES = "\0bytes";
 const PIECE = 1 << 20;
 const { stringify } = JSON;
 const { isArray } = Array;
-const { assign, keys } = Object;
+const { assign, keys, setPrototypeOf } = Object;
 
 function setAside(value, blobs) {
   if (typeof value !== "object" || value === null) return value;
-  if (value instanceof Uint8Array) return { [BYTES]: blobs.push(value) - 1 };
-  if (isArray(value)) return value.map((item) => setAside(item, blobs));
+  // The copies have no prototype, so that a toJSON which a script has put on one cannot reword a call.
+  if (value instanceof Uint8Array) return { __proto__: null, [BYTES]: blobs.push(value) - 1 };
+  if (isArray(value)) {
+    const items = setPrototypeOf([], null);
+    for (let index = 0; index < value.length; index++) items[index] = setAside(value[index], blobs);
+    return items;
+  }
   const copy = { __proto__: null };
   for (const key of keys(value)) copy[key] = setAside(value[key], blobs);
   return copy;

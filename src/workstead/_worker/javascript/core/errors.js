@@ -4,7 +4,7 @@ const USE_IMPORT = "Code here runs as an ES module: use import and export. To ru
 const HINTS = [
   [/^(require|module|exports) is not defined$/, USE_IMPORT],
   [/^__(dir|file)name is not defined$/, "Use import.meta.dirname or import.meta.filename."],
-  [/^Could not find export 'default' in module '\//, "If that file is CommonJS, import the package's ES build instead."],
+  [/^Could not find export 'default' in module '\//, "If that file is CommonJS, import an ES build instead."],
   [/^(Intl|WebAssembly|Worker) is not defined$/, "The JavaScript isolate lacks it: use node in the container."],
 ];
 const FRAMES = /(\n {4}at .*)*$/;
@@ -16,6 +16,10 @@ function amend(error, { frames: _, name, ...fields }) {
   Object.assign(error, fields);
 }
 
+// A script that sets its own prepareStackTrace must not be handed the library's functions.
+Error.prepareStackTrace = (_, [site]) => void (Object.getPrototypeOf(site).getFunction = () => undefined);
+new Error();
+
 // Frames of the library count towards the limit before they are dropped.
 Error.stackTraceLimit = 20;
 Error.prepareStackTrace = (error, sites) => {
@@ -26,7 +30,7 @@ Error.prepareStackTrace = (error, sites) => {
     const name = site.getFunctionName();
     places.push([name === "<anonymous>" ? null : name, file, site.getLineNumber(), site.getColumnNumber()]);
   }
-  const [frames, problem] = internal.open(internal.native.local(JSON.stringify(["engine.stack", places])));
+  const [frames, problem] = internal.local("engine.stack", places);
   if (problem) amend(error, problem);
   if (error instanceof ReferenceError || error instanceof SyntaxError) {
     const hint = HINTS.find(([pattern]) => pattern.test(error.message));

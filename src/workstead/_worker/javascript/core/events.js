@@ -57,7 +57,7 @@ const methods = {
   emit(event, ...values) {
     const listeners = tables.get(this)?.get(event);
     if (listeners) for (const listener of listeners) listener.apply(this, values);
-    else if (event === "error") throw values[0] instanceof Error ? values[0] : new Error(`Unhandled error. (${values})`);
+    else if (event === "error") throw values[0] instanceof Error ? values[0] : new Error(`Unhandled error: ${values}`);
     return listeners !== undefined;
   },
   rawListeners(event) {

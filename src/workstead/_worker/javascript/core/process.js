@@ -14,12 +14,12 @@ class Output extends EventEmitter {
 
   write(data, encoding, done = encoding) {
     if (typeof data !== "string" && !(data instanceof Uint8Array)) {
-      const error = new TypeError('The "chunk" argument must be of type string or an instance of Buffer or Uint8Array.');
+      const error = new TypeError('The "chunk" argument must be a string, a Buffer or a Uint8Array.');
       throw Object.assign(error, { code: "ERR_INVALID_ARG_TYPE" });
     }
     const isEncoded = typeof data === "string" && typeof encoding === "string";
     internal.write(this.#stream, isEncoded ? Buffer.from(data, encoding) : data);
-    if (typeof done === "function") internal.nextTick(done);
+    if (typeof done === "function") internal.nextTick(() => done(null));
     return true;
   }
 
@@ -159,7 +159,8 @@ const process = Object.assign(new EventEmitter(), {
   },
 
   nextTick(callback, ...values) {
-    internal.nextTick(internal.checkedCallback(callback).bind(undefined, ...values));
+    internal.checkedCallback(callback);
+    internal.nextTick(() => callback(...values));
   },
 
   getBuiltinModule(name) {
@@ -191,7 +192,9 @@ const console = {
   warn: error,
   error,
   trace: (...values) => error(`Trace: ${internal.format(values)}`.replace(/: $/, "") + internal.framesOf(new Error())),
-  assert: (holds, ...values) => void (holds || error(`Assertion failed: ${internal.format(values)}`.replace(/: $/, ""))),
+  assert(holds, ...values) {
+    if (!holds) error(`Assertion failed: ${internal.format(values)}`.replace(/: $/, ""));
+  },
 };
 
 // Libraries built for Node often reach its modules this way.

@@ -100,7 +100,7 @@ const promises = {
 
 // The engine's own would swallow what the callback throws.
 const enqueue = globalThis.queueMicrotask;
-const queueMicrotask = (callback) => enqueue(internal.attempt.bind(null, checked(callback)));
+const queueMicrotask = (callback) => (checked(callback), enqueue(() => internal.attempt(() => callback())));
 
 let origin = 0;
 const performance = { timeOrigin: 0, now: () => internal.clock() - origin };

@@ -55,8 +55,8 @@ internal.plain = (root, subject, allowsBytes) => {
     parents.add(value);
     let copied;
     if (Array.isArray(value)) {
-      copied = [];
-      for (let index = 0; index < value.length; index++) copied.push(member(value[index], index));
+      copied = Object.setPrototypeOf([], null); // beyond the reach of a toJSON on Array.prototype
+      for (let index = 0; index < value.length; index++) copied[index] = member(value[index], index);
     } else {
       const tag = tagOf(value).slice(8, -1);
       const keys = Object.keys(value);
