@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from workstead._policy.refusals import RefusedError
 from workstead._runtime import kernel_refusals
 from workstead._runtime.admission import Admission
 from workstead._runtime.backend import Backend, Session
-from workstead._runtime.job import BackendDiedError, Job, UnforeseenError
+from workstead._runtime.job import BackendDiedError, Job, UnforeseenError, Variables
 from workstead._runtime.plan import JOINS_CONTAINER, Plan, Planner
 from workstead._runtime.records import commit_record, record_of, started_record, stored_result
 from workstead._runtime.request import Request
@@ -32,6 +32,10 @@ from workstead._store import StaleError, StepRecord
 
 _RERUN_SECONDS = 10.0  # past this, a run that keeps losing races commits anyway and reports the conflict
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EFBIG)
+_VARIABLES_OVERTAKEN = (
+    "This run's variables were not kept, because another run on the same backend stored its own meanwhile. "
+    "Run them one after the other."
+)
 
 
 class Means(NamedTuple):
@@ -118,7 +122,8 @@ class Execution:
         ledger.authority.require_gate("run", self._request.source)
         warden.over_quota, warden.added = None, 0
         view = ledger.for_run(warden, SecretFiles(files) if files else None, read_only=plan.backend.read_only)
-        job = Job(self._run, self._request, view, self._network, self._started, plan.proof)
+        variables = Variables(ledger.store.states, plan.backend.id)
+        job = Job(self._run, self._request, view, self._network, self._started, plan.proof, variables)
         if self._request.source != self._given_source:
             job.notice("The gate rewrote this run. Its step shows what was run.")
         if plan.notice:
@@ -135,6 +140,8 @@ class Execution:
             job.on_signal(None)
             return self._failed(job, error)
         job.on_signal(None)
+        if job._discarded:
+            job._view.stage = self._ledger.store.stage()
         if self._warden.over_quota:
             return self._refused(job, self._warden.over_quota)
         if job._collect:
@@ -148,7 +155,7 @@ class Execution:
                 return self._refused(job, error)
             if isinstance(error, Error | UnforeseenError):
                 raise error
-        job._view.stage = self._ledger.store.stage()
+        job._view.stage, job._variables.kept = self._ledger.store.stage(), None
         if not isinstance(error, Exception):  # such as Ctrl-C
             self._commit(job, self._result(job, "cancelled"))
             raise error
@@ -226,15 +233,26 @@ class Execution:
             falls_to_container = self._plan.fallback not in (None, self._plan.backend)
             if falls_to_container and stage.changed and self._mirror.tenancy.busy and self._take_back(job, result):
                 raise UnforeseenError(JOINS_CONTAINER)
+            if not job._variables.store(job.id):
+                if strict:
+                    raise StaleError
+                result.notices.append(_VARIABLES_OVERTAKEN)
             result.notices.extend(conflict_notices(conflicts))
             return self._record(result)
 
+        def commit() -> None:
+            needs_sync = job._variables.kept is not None and not stage.changed  # only changes are synced otherwise
+            with self._ledger.store.exclusive() if needs_sync else nullcontext():
+                self._ledger.commit(stage, describe, self._warden, deltas, strict=strict)
+
+        strict = True
         try:
-            self._ledger.commit(stage, describe, self._warden, deltas, strict=True)
+            commit()
         except StaleError:
             if time.monotonic() - self._began < _RERUN_SECONDS and self._take_back(job, result):
                 raise
-            self._ledger.commit(stage, describe, self._warden, deltas)
+            strict = False
+            commit()
         self._ledger.after_change()
         return changes_of(deltas)
 

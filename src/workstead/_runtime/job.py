@@ -15,6 +15,7 @@ from workstead._runtime.result import Stream
 from workstead._runtime.router.proof import Proof
 from workstead._runtime.run import Run
 from workstead._store import StepRecord
+from workstead._store.states import States
 
 
 class UnforeseenError(Exception):
@@ -23,6 +24,24 @@ class UnforeseenError(Exception):
 
 class BackendDiedError(Exception):
     """The process that had the job is gone. The message says why, as far as is known."""
+
+
+class Variables:
+    """What a backend carries over from its last run, as bytes of its own. They are stored with the run's step."""
+
+    def __init__(self, states: States, backend: str) -> None:
+        self.kept: bytes | None = None  # set it after `load`, to have it stored
+        self._states = states
+        self._backend = backend
+        self._loaded_from: str | None = None
+
+    def load(self) -> bytes | None:
+        self._loaded_from, data = self._states.get(self._backend)
+        return data
+
+    def store(self, step: str) -> bool:
+        """For the runtime, inside the step's transaction. False if another run has stored its own since `load`."""
+        return self.kept is None or self._states.replace(self._backend, self._loaded_from, step, self.kept)
 
 
 class Job:
@@ -34,7 +53,14 @@ class Job:
     """
 
     def __init__(
-        self, run: Run, request: Request, view: PolicedView, network: Network, started: StepRecord, proof: Proof | None
+        self,
+        run: Run,
+        request: Request,
+        view: PolicedView,
+        network: Network,
+        started: StepRecord,
+        proof: Proof | None,
+        variables: Variables,
     ) -> None:
         self.id = run.id
         self.source = request.source
@@ -55,6 +81,8 @@ class Job:
         self._speculative = proof is not None  # raise `UnforeseenError` rather than give an answer that may be wrong
         self._repeatable = False  # set by a backend that has no effects but through this job
         self._escaped = False
+        self._variables = variables
+        self._discarded = False  # set by a backend to have the step recorded without its staged changes
         # A backend that works in the mirror's directory sets these. `_collect` then commits in place of the stage.
         self._collect: Callable[[StepRecord], Collected] | None = None
         self._after_commit: Callable[[], None] = lambda: None

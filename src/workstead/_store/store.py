@@ -20,6 +20,7 @@ from workstead._store.replay import replay
 from workstead._store.running import Running
 from workstead._store.snapshots import Snapshots
 from workstead._store.stage import Stage
+from workstead._store.states import States
 from workstead._store.steps import StepRecord, Steps
 from workstead._store.touched import touched_between
 from workstead._store.tree import ROOT, Tree
@@ -36,6 +37,7 @@ class Store:
         self.steps = Steps(self.database)
         self.running = Running(self.database)
         self.snapshots = Snapshots(self.database)
+        self.states = States(self.database)
         try:
             schema.check(self.database)
             self.layers += open_layers(layer_folder, self.layer_digests, name)
