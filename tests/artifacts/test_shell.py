@@ -68,6 +68,21 @@ def test_the_mere_word_does_not_keep_a_script_from_the_container(ws, script):
     assert (result.backend, result.exit_code) == ("container", 0)
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cp `ls` artifacts $dest; make",
+        'ls &>/dev/null artifacts "$more"',
+        "env -C artifacts $CC main.c",
+        "folders=(\n  $(pwd)\n  artifacts $HOME\n); make",
+        r'make && git commit -m "Speed up \`artifacts list\` and \$(artifacts get)"',
+        "artifacts() { ls out; }; make; artifacts list",
+    ],
+)
+def test_a_folder_a_message_or_a_function_of_that_name_goes_to_the_container(ws, script):
+    assert ws.runtime.route(script).backend == "container"
+
+
 def test_the_container_says_what_to_do(ws, site):
     push_text(ws, "one")
     ws.artifacts.clone("site")

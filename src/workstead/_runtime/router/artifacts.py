@@ -29,15 +29,16 @@ _DOUBTFUL = """
 _DEPENDABLE = frozenset({COMMAND, *_UNPROVED.split(), *PROGRAMS})
 ISOLATES_OWN = _DEPENDABLE.union(_DOUBTFUL.split())
 
-_ACTION = re.compile(r"""['"]?(clone|create|delete|get|help|list|pull|push|restore|-h|--help|\$.*)['"]?""", re.DOTALL)
+_ACTION = re.compile(r"""['"]?(clone|create|delete|get|help|list|pull|push|restore|-h|--help)['"]?""")
 _PROGRAM = re.compile(r"[A-Za-z][\w+-]*+[.\d]*+")
 _FUNCTION = re.compile(r"(?<![\w-])(?:function[ \t]++([\w-]++)|([\w-]++)[ \t]*+\([ \t]*+\))")
 
 
 def uses_artifacts(source: str) -> bool:
     """A stray word is not enough, since it would take a script from the container for nothing."""
+    is_ours = COMMAND not in _functions(source)
     for program, *words in likely_commands(source):
-        if _unquoted(program) == COMMAND and words and _ACTION.fullmatch(words[0]):
+        if is_ours and _unquoted(program) == COMMAND and words and _ACTION.fullmatch(words[0]):
             return True
         is_transfer = _unquoted(program) == "git" and not NETWORK_COMMANDS.isdisjoint(words)
         if is_transfer and any(_unquoted(word).startswith(ARTIFACT_SCHEME) for word in words):

@@ -12,7 +12,7 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED = re.compile(r"\\.|'[^']*+'?|\"(?:[^\"\\]|\\.)*+\"?", re.DOTALL)
-_SUBSTITUTION = re.compile(r"\$\(([^()]*+)|`([^`]*+)`")
+_SUBSTITUTION = re.compile(r"\\.|\$\(([^()]*+)|`([^`]*+)`")
 _KEYWORDS = frozenset({"!", "{", "do", "elif", "else", "if", "then", "until", "while"})
 _LAUNCHERS = frozenset({"bash", "command", "env", "eval", "exec", "nohup", "sh", "time", "timeout", "xargs"})
 
