@@ -114,7 +114,8 @@ def test_what_a_run_has_written_can_be_pushed_and_cloned(ws):
         """,
     )
     second, first = ws.git.log(repo="copy")
-    assert (found["text"], found["pushed"]) == ("hello", {"branch": "main", "commit": first.id, "changed": True})
+    assert found["text"] == "hello"
+    assert found["pushed"] == {"branch": "main", "commit": first.id, "changed": True, "leftOut": []}
     assert [(it["name"], it["commit"]) for it in found["listed"]] == [("site", second.id)]
     assert ws.artifacts.list() == []
 

@@ -58,6 +58,8 @@ def artifacts(options: Namespace) -> None:
 
 
 def _for_workspace(options: Namespace) -> None:
+    from workstead._git.artifacts.api import omissions
+
     name, path = options.artifact, "." if options.path is None else options.path
     with workspace(options) as ws:
         match options.action:
@@ -87,6 +89,8 @@ def _for_workspace(options: Namespace) -> None:
                 _show(asdict(pushed), [pushed.commit], options)
                 if not pushed.changed:
                     say("Nothing had changed.")
+                if sentence := omissions(pushed):
+                    say(sentence)
 
 
 def _show(value: object, lines: list[str], options: Namespace) -> None:

@@ -40,7 +40,13 @@ class Attributes(Rules):
         return data if text == b"auto" and b"\r\n" in indexed else data.replace(b"\r\n", b"\n")
 
     def to_worktree(self, path: bytes, data: bytes) -> bytes:
-        text, wants_crlf = self._line_ends(path)
+        try:
+            text, wants_crlf = self._line_ends(path)
+        except UnsupportedError:
+            if not self._call.is_last_resort:
+                raise
+            self._call.doubt("files with a filter, an encoding or the ident attribute were written as they are stored")
+            return data
         if not wants_crlf or (text == b"auto" and (b"\r" in data or _seems_binary(data))):
             return data
         self._call.doubt("git may warn when it converts line ends")

@@ -41,6 +41,7 @@ class Call:
         self.stderr = bytearray()
         self.notices: list[str] = []
         self.quiet = False
+        self.is_last_resort = False  # real git cannot reach its remote, so a refused checkout would strand the files
         # What a network command leaves for a second step, to be done on the files as they are by then.
         self.afterwards: Callable[[Call], None] | None = None
 

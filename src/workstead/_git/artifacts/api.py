@@ -3,22 +3,25 @@
 import builtins
 import errno
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from workstead._errors import GitError, InvalidArgumentError, file_error
+from workstead._fs.ledger import name_some
 from workstead._fs.paths import to_bytes, to_text
 from workstead._git import cli, revisions
 from workstead._git.api import Git, Path, author_variables, explained
 from workstead._git.artifacts.clerk import Clerk, described, project_of
-from workstead._git.artifacts.connection import is_hidden
+from workstead._git.artifacts.connection import WITHOUT_HISTORY, is_hidden
 from workstead._git.artifacts.project import Artifact
 from workstead._git.artifacts.snapshot import Snapshot
+from workstead._git.artifacts.survey import clone_around, left_out
 from workstead._git.call import Call
 from workstead._git.callers import Caller
 from workstead._git.commands import commit as commit_command
 from workstead._git.commands.staging import stage
-from workstead._git.forms import Arguments
+from workstead._git.forms import Arguments, UnsupportedError
 from workstead._git.pathspec import Pathspec
 from workstead._git.repository import Repository
 from workstead._git.storage import refs
@@ -32,6 +35,13 @@ class Pushed:
     branch: str
     commit: str
     changed: bool  # False if the branch was there already
+    left_out: list[str]  # ignored files, empty directories and submodules; a directory ends in a slash
+
+
+def omissions(pushed: Pushed) -> str | None:
+    if not pushed.left_out:
+        return None
+    return f"Left out (ignored, empty or a nested repository): {name_some([*map(to_bytes, pushed.left_out)])}"
 
 
 class Artifacts:
@@ -99,26 +109,40 @@ class Artifacts:
         A git repository commits its outstanding changes, and pushes its branch to the one of the same name. Unless
         forced, that must be a fast-forward. Without `history`, it counts as a plain folder.
         """
-        if branch is not None and not (isinstance(branch, str) and refs.is_valid(HEADS + to_bytes(branch))):
-            raise InvalidArgumentError(f"{branch!r:.120} cannot name a branch.")
+        if branch is not None and not _is_branch_name(branch):
+            raise InvalidArgumentError(f"{branch!r:.120} cannot name a branch. Give a short name, such as 'main'.")
         if message is not None and not (isinstance(message, str) and "\0" not in message):
             raise InvalidArgumentError("A message is text, with no NUL character.")
         call = self._call(path, author_variables(author))
         clerk, target = Clerk(call, name), None if branch is None else HEADS + to_bytes(branch)
         message = f"Push from {call.view.scratch.folder.name}" if message is None else message
         arguments = Arguments(["commit", "--quiet", f"--message={message}"])
-        with clerk.recording("push") as done, explained():
+        with clerk.recording("push") as done:
             clerk.require_writable()
+            artifact = clerk.project.get(name)
             if not (history and _is_repository(call)):
+                if history and not (branch or force) and (top := clone_around(call, clerk.url)):
+                    raise GitError(
+                        f"{to_text(call.cwd)} is only a part of a clone of {name}, and would replace all its files. "
+                        f"Push {top} instead. To push this part alone, name a branch or force it"
+                    )
                 pushed, detail = _push_files(call, clerk, target, commit_command.message_of(arguments), force=force)
                 done(detail)
                 return pushed
-            artifact = clerk.project.get(name)
-            with self._caller.writing("git", "commit") as view, cli.session(later := call.continued(view), arguments):
+            with (
+                _with_a_way_on(),
+                self._caller.writing("git", "commit") as view,
+                cli.session(later := call.continued(view), arguments),
+            ):
                 pushed = _prepare(later.repo, artifact, target, arguments, force=force)
         for notice in call.notices:
             self._caller.notice(notice)
         self._git.push(clerk.url, f"{pushed.commit}:refs/heads/{pushed.branch}", repo=path, force=force)
+        if branch is None and artifact.commit and pushed.branch != artifact.branch:
+            self._caller.notice(
+                f"This went to the branch {pushed.branch}, but a clone of {name} gets {artifact.branch} "
+                "unless it names another."
+            )
         return pushed
 
     def _call(self, path: Path = "/workspace", env: Mapping[str, str] | None = None) -> Call:
@@ -133,6 +157,21 @@ class Artifacts:
         return clerk.url
 
 
+def _is_branch_name(name: object) -> bool:
+    return isinstance(name, str) and not name.startswith(("-", "refs/")) and refs.is_valid(HEADS + to_bytes(name))
+
+
+@contextmanager
+def _with_a_way_on() -> Iterator[None]:
+    """The usual advice, to use real git, would not do: that cannot reach an artifact."""
+    try:
+        yield
+    except UnsupportedError as error:
+        raise GitError(
+            f"{error}. Settle that with git in the container, then push again. Or {WITHOUT_HISTORY}"
+        ) from None
+
+
 def _is_repository(call: Call) -> bool:
     return call.view.child(call.view.locate(call.cwd), b".git").found is not None
 
@@ -142,7 +181,7 @@ def _push_files(call: Call, clerk: Clerk, ref: bytes | None, message: bytes, *, 
         snapshot = Snapshot(call, call.view.locate(call.cwd), seen, draft)
         if snapshot.tree == EMPTY_TREE and not force:
             raise GitError(f"{to_text(call.cwd)} has no files to push, or all are ignored. Force it to push nothing")
-        ref = ref or seen.head
+        ref, missing = ref or seen.head, left_out(call, snapshot.files)
         old = new = seen.refs.get(ref)
         if not snapshot.is_in(seen, old):
             with clerk.saving(draft) as now:  # the parent is chosen under the lock, so no commit is ever displaced
@@ -152,7 +191,7 @@ def _push_files(call: Call, clerk: Clerk, ref: bytes | None, message: bytes, *, 
                     clerk.save(now, draft, now.refs | {ref: new})
         if new == old:
             seen.settle()
-    pushed = Pushed(to_text(refs.short(ref)), to_text(new or b""), new != old)
+    pushed = Pushed(to_text(refs.short(ref)), to_text(new or b""), new != old, missing)
     return pushed, described(ref, old, new) if pushed.changed else "unchanged"
 
 
@@ -160,6 +199,7 @@ def _prepare(repo: Repository, artifact: Artifact, ref: bytes | None, arguments:
     """Commit what is outstanding, but only if the push can succeed: without that commit, a pull can fast-forward."""
     if not (branch := to_text(refs.short(ref) if ref else repo.branch or b"")):
         raise GitError("no branch is checked out. Say which branch of the artifact to push to")
+    repo.require_no_hooks(b"pre-push")
     theirs = artifact.branches.get(branch)
     if theirs and not force and theirs.encode() not in revisions.ancestors(repo, filter(None, [repo.head])):
         raise GitError(
@@ -174,4 +214,4 @@ def _prepare(repo: Repository, artifact: Artifact, ref: bytes | None, arguments:
         commit_command.commit(repo.call, arguments)
     if not repo.head:
         raise GitError(f"{to_text(repo.work.top.path)} has no commits and no files to push")
-    return Pushed(branch, repo.head.decode(), repo.head.decode() != theirs)
+    return Pushed(branch, repo.head.decode(), repo.head.decode() != theirs, left_out(repo.call, repo.index.files))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import cast
 
-from workstead._errors import Error, GitError, NotFoundError, file_error
+from workstead._errors import Error, GitError, InvalidArgumentError, NotFoundError, file_error
 from workstead._fs.paths import to_text
 from workstead._fs.policed import PolicedView
 from workstead._git.artifacts.objects import links
@@ -74,7 +74,12 @@ class Clerk:
     def restore(self, commit: str | None) -> None:
         with self.recording("restore") as done:
             self.require_writable()
-            if commit is None or not self.project.exists(self.name):
+            if commit is None and self.project.exists(self.name):
+                raise InvalidArgumentError(
+                    f"The artifact {self.name} exists. To take back a forced push, give one of its replaced commits. "
+                    "To bring back an earlier artifact of that name, delete this one and give the other's commit."
+                )
+            if not self.project.exists(self.name):
                 with self._changing("write"):
                     self.project.undelete(self.name, commit)
                 done(commit)
@@ -134,6 +139,8 @@ class Clerk:
             raise self._refusal(f"an artifact has up to {_MOST_REFS:,} branches and tags. {_UNTIL_GC}")
         if any(len(name) > _LONGEST_REF for name in added if not name.startswith(KEPT)):
             raise GitError(f"the full name of a branch or a tag has up to {_LONGEST_REF} bytes")
+        if refs.HEADS + b"HEAD" in added:
+            raise GitError("HEAD cannot name a branch")
         if clash := directories_of(new_refs).intersection(new_refs):
             raise GitError(f"'{to_text(min(clash))}' cannot be both a ref and the beginning of another's name")
         size = draft.size + sum(len(name) + len(new_refs[name]) + 2 for name in added)

@@ -20,7 +20,7 @@ from workstead._git.storage.objects import BLOB, COMMIT, READ_ONLY_FILE, TYPE_NA
 from workstead._git.storage.refs import HEADS
 from workstead._store import CHUNK_SIZE
 
-_WITHOUT_HISTORY = "`artifacts push --no-history`, or the option history, pushes the files alone"
+WITHOUT_HISTORY = "`artifacts push --no-history`, or the option history set to false, pushes the files alone"
 
 
 class ArtifactConnection:
@@ -30,6 +30,7 @@ class ArtifactConnection:
         with _as_git():
             self._clerk = Clerk(call, url.removeprefix(ARTIFACT_SCHEME).removesuffix("/"))
         self.url = self._clerk.url
+        call.is_last_resort = True
 
     def list(self) -> tuple[Refs, bytes | None]:
         with _as_git(), self._clerk.recording("fetch"), self._clerk.project.open(self._clerk.name) as stored:
@@ -73,7 +74,7 @@ def _gather(repo: Repository, tips: list[Link], stored: Stored, draft: Draft) ->
             draft.assumed.add(sha)
         if not kind:
             if expected == BLOB and is_hidden(repo, path):
-                raise GitError(f"its history holds {to_text(path)}, which is hidden by policy. {_WITHOUT_HISTORY}")
+                raise GitError(f"its history holds {to_text(path)}, which is hidden by policy. {WITHOUT_HISTORY}")
             kind, data = _read(repo, sha)
             draft.add(sha, kind, data)
             prefix = path + b"/" if path else b""
@@ -86,7 +87,7 @@ def _gather(repo: Repository, tips: list[Link], stored: Stored, draft: Draft) ->
 
 def _read(repo: Repository, sha: bytes) -> tuple[int, bytes]:
     if repo.shallow and sha not in repo.objects:
-        raise GitError(f"this is a shallow clone, and an artifact needs the whole history. {_WITHOUT_HISTORY}")
+        raise GitError(f"this is a shallow clone, and an artifact needs the whole history. {WITHOUT_HISTORY}")
     kind, data = repo.objects.raw(sha)
     if kind not in TYPE_NAMES or id_of(kind, len(data), [data]) != sha:
         raise GitError(f"the object {sha.decode()} is damaged")

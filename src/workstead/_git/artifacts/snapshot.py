@@ -26,8 +26,8 @@ class Snapshot:
         self._folder = Folder(call.view, top)
         self._stored = stored
         self._draft = draft
-        files = {path: (trees.git_mode(spot.node.mode), self._blob(spot)) for path, spot in self._walk().items()}
-        self.tree = trees.write(self.add, files, frozenset())[0]
+        self.files = {path: (trees.git_mode(spot.node.mode), self._blob(spot)) for path, spot in self._walk().items()}
+        self.tree = trees.write(self.add, self.files, frozenset())[0]
         settings = Settings(call, None)
         self._people = b"author %s\ncommitter %s\n" % (
             signature(call, settings, "AUTHOR"),

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import partial
 
 from workstead._errors import Error
-from workstead._git.artifacts.api import Artifacts
+from workstead._git.artifacts.api import Artifacts, omissions
 from workstead._git.artifacts.project import Artifact
 from workstead._git.callers import Agent
 from workstead.backends._shell.programs.call import Answer, ProgramCall
@@ -86,7 +86,8 @@ def _perform(artifacts: Artifacts, action: str, operands: list[str], options: di
             return [f"Restored {artifacts.restore(name, second).url}"]
     force, history = "--force" in options, "--no-history" not in options
     pushed = artifacts.push(name, path, message=options.get("--message"), branch=branch, force=force, history=history)
-    return [f"{'Pushed' if pushed.changed else 'Nothing to push'}: {pushed.branch} of {name} is at {pushed.commit}"]
+    lines = [f"{'Pushed' if pushed.changed else 'Nothing to push'}: {pushed.branch} of {name} is at {pushed.commit}"]
+    return [*lines, sentence] if (sentence := omissions(pushed)) else lines
 
 
 def _agent(program: ProgramCall) -> Agent:
