@@ -117,6 +117,8 @@ def test_doctor_tries_each_part_and_leaves_nothing(monkeypatch):
     assert {finding["part"] for finding in json.loads(done.stdout) if finding["state"] == "ok"} >= {
         "files",
         "shell",
+        "javascript",
+        "monty",
         "container",
         "python",
     }

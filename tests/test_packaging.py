@@ -30,6 +30,11 @@ with workstead.open("acme/installed") as ws:
         result = ws.run(command)
         print(result.backend, result.stdout.strip(), result.stderr)
     assert "42" in ws.tools.call("read", {"path": "answer.txt"}).text
+    assert ws.run("export default Buffer.from('ab').length", backend="javascript").value == 2
+    try:
+        print(ws.run("6 * 7", backend="python").value)
+    except workstead.UnavailableError as error:
+        print("needs" * ("[python]" in str(error)), "extra")
 """
 
 WITHOUT_CONTAINER = """
@@ -87,7 +92,16 @@ def test_it_installs_and_works_outside_the_checkout(package, tmp_path, tmp_path_
     pip = [sys.executable, "-m", "pip", "--python", python]
     output_of(*pip, "install", "--constraint", ROOT / "constraints.txt", requirement, cwd=tmp_path)
 
-    assert output_of(python, "-c", MAIN_JOB, cwd=tmp_path).split() == ["container", "ran", "shell", "42"]
+    assert output_of(python, "-c", MAIN_JOB, cwd=tmp_path).split() == [
+        "container",
+        "ran",
+        "shell",
+        "42",
+        "needs",
+        "extra",
+    ]
+    output_of(*pip, "install", "--constraint", ROOT / "constraints.txt", "workstead[python]", cwd=tmp_path)
+    assert output_of(python, "-c", MAIN_JOB, cwd=tmp_path).split()[-1] == "42"
     assert output_of(command_line, "exec", "acme/installed", "cat answer.txt", cwd=tmp_path) == "42"
     assert "acme/installed" in output_of(command_line, "list", cwd=tmp_path)
 

@@ -16,6 +16,10 @@ _PROGRAMS = {
     "git": "git",
     "cc": "gcc",
 }
+_PROBES = {
+    "javascript": "import fs from 'node:fs'; process.stdout.write(fs.readFileSync('probe'))",
+    "python": "print(open('probe').read(), end='')",
+}
 
 
 class Finding(NamedTuple):
@@ -41,6 +45,11 @@ def _examine(layout: Layout) -> Iterator[Finding]:
             ws.fs.write_text("probe", "works")
             yield Finding("files", "ok", f"workspaces live in {layout.path}")
             yield _try_backend(ws, "shell", "an isolate runs")
+            yield _try_backend(ws, "javascript", "an isolate runs, and its compiled engine is ready")
+            has_python = any(backend.id == "python" for backend in ws.runtime.backends)
+            yield _try_backend(ws, "python", "the Python isolate runs", is_optional=not has_python)._replace(
+                part="monty"
+            )
             yield (container := _try_backend(ws, "container", "namespaces, seccomp, no capabilities, no network"))
             if container.state == "ok":
                 yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
@@ -48,11 +57,11 @@ def _examine(layout: Layout) -> Iterator[Finding]:
         yield Finding("files", "failed", f"{error}. Choose another home with --home or $WORKSTEAD_HOME.")
 
 
-def _try_backend(ws: Workspace, backend: str, when_ok: str) -> Finding:
+def _try_backend(ws: Workspace, backend: str, when_ok: str, *, is_optional: bool = False) -> Finding:
     try:
-        result = ws.run("cat probe", backend=backend, timeout=60)
+        result = ws.run(_PROBES.get(backend, "cat probe"), backend=backend, timeout=60)
     except Error as error:
-        return Finding(backend, "failed" if sys.platform == "linux" else "absent", str(error))
+        return Finding(backend, "failed" if sys.platform == "linux" and not is_optional else "absent", str(error))
     if result.stdout != "works":
         return Finding(backend, "failed", f"a test command ended as {result.status}: {result.stderr.strip()}")
     return Finding(backend, "ok", when_ok)
