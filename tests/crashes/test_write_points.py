@@ -57,4 +57,5 @@ def test_nothing_is_published_or_acknowledged_before_it_is_synced(shim, tmp_path
 
 
 def _is_disposable(path):
-    return re.search(r"/acme/test/(directory|tmp)|\.lock$|-shm$", str(path))
+    # An audit log's head file may lag: the log itself, and the anchor in the database, are what is synced.
+    return re.search(r"/acme/test/(directory|tmp)|\.lock$|-shm$|\.head$", str(path))

@@ -129,7 +129,7 @@ class Recorder:
         self._try_to_save()
 
     def enclose(
-        self, entries: Iterable[Entry], step: str, run: str | None, actor: str | None, counted: str | None = None
+        self, entries: Iterable[Entry], step: str | None, run: str | None, actor: str | None, counted: str | None = None
     ) -> None:
         """Call inside a step's transaction: these commit with it or not at all. It adds 1 to the counter `counted`."""
         now = time.time()

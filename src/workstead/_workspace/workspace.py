@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from workstead._audit.recorder import Recorder, Sink
+from workstead._audit.recorder import Entry, Recorder, Sink
 from workstead._egress.network import Network
 from workstead._errors import Error, NotFoundError
 from workstead._fs.files import Files
@@ -159,7 +159,7 @@ class Workspace:
                 self._layout, parsed, templates.frozen(self._ledger.store)
             ):
                 raise already_exists(parsed)
-        self._ledger.recorder.record("fork", str(parsed))
+        self._record_copy("fork", parsed)
         return Workspace(self._layout, parsed, self._for_forks)
 
     def save_template(self, name: str) -> None:
@@ -173,7 +173,7 @@ class Workspace:
         self._ledger.before_access()
         with templates.hold_layers():
             templates.save(parsed, templates.frozen(self._ledger.store))
-        self._ledger.recorder.record("template", str(parsed))
+        self._record_copy("template", parsed)
 
     def usage(self) -> "Usage":
         """What this workspace has used since it was made, in every process."""
@@ -193,6 +193,15 @@ class Workspace:
         _open_here.discard(self)
         self._ledger.facade = None
         self._resources.close()
+
+    def _record_copy(self, op: str, copy: Name) -> None:
+        """As durable as the copy itself, which stands even if there is no room left for this."""
+        ledger = self._ledger
+        try:
+            with ledger.store.exclusive():
+                ledger.recorder.enclose([Entry(op, [str(copy)])], None, None, ledger.actor)
+        except OSError:
+            ledger.recorder.note(op, str(copy))
 
     def __enter__(self) -> Self:
         return self
