@@ -36,3 +36,31 @@ def test_the_compiled_engine_is_kept_privately_and_checked(run_in_new_process):
 def test_it_runs_with_nowhere_to_keep_it(run_in_new_process, tmp_path):
     (tmp_path / "user").write_text("a file, so that no folder can be made here")
     assert run_in_new_process() == []
+
+
+def test_a_run_that_is_killed_does_not_stop_the_compiling(tmp_path):
+    script = """
+import fcntl, glob, os, sys, time, workstead
+
+def is_compiling():
+    for folder in glob.glob(sys.argv[1] + "/**/wasm", recursive=True):
+        try:
+            fcntl.flock(descriptor := os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(descriptor)
+
+with workstead.open("a") as ws:
+    run = ws.runtime.exec("for (;;);", backend="javascript", timeout=60)
+    while not is_compiling():
+        time.sleep(0.01)
+    time.sleep(0.2)
+    run.kill(9)
+    run.result()
+while is_compiling():
+    time.sleep(0.01)
+"""
+    env = os.environ | {"HOME": str(tmp_path / "user"), "XDG_CACHE_HOME": str(tmp_path / "user" / "cache")}
+    subprocess.run([sys.executable, "-c", script, tmp_path / "user"], env=env, check=True, timeout=60)
+    assert len(list(tmp_path.glob("user/**/wasm/*"))) == 1

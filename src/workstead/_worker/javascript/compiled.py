@@ -4,15 +4,26 @@ import functools
 import hashlib
 import importlib.util
 import os
-from collections.abc import Callable
+import sys
 from contextlib import suppress
 
 import wasmtime
 from wasmtime import _bindings
 
+from workstead._worker.javascript.patches import patched
+
+ENGINE, TYPESCRIPT = "_guest.wasm", "_transform.wasm"
+
 # More than the guest's own 1 MiB stack can use up, so that the latter decides how deep calls go.
 _NATIVE_STACK = 4 << 20
 _DIGEST_BYTES = 32
+_FILL = """
+import sys
+package = sys.modules["workstead"] = type(sys)("workstead")
+package.__path__, sys.path[:] = sys.argv[3:4], sys.argv[4:]
+from workstead._worker.javascript.compiled import fill
+fill(sys.argv[1], int(sys.argv[2]))
+"""
 
 
 @functools.cache
@@ -24,24 +35,43 @@ def wasm_engine() -> wasmtime.Engine:
     return wasmtime.Engine(config)
 
 
-def compiled(name: str, cache: str | None, alter: Callable[[bytes], bytes] = bytes) -> wasmtime.Module:
-    """One of the package's files. Its Python side is never imported: that is slow, and so is each of its calls."""
+def compiled(name: str, cache: str | None) -> wasmtime.Module:
+    entry, wasm = _read(name)
+    if (directory := _open_private(cache)) is None:
+        return wasmtime.Module(wasm_engine(), wasm)
+    try:
+        return _load(directory, entry) or _compile_apart(name, directory, entry) or wasmtime.Module(wasm_engine(), wasm)
+    finally:
+        os.close(directory)
+
+
+def fill(name: str, directory: int) -> None:
+    entry, wasm = _read(name)
+    _save(directory, entry, bytes(wasmtime.Module(wasm_engine(), wasm).serialize()))
+
+
+def _read(name: str) -> tuple[str, bytes]:
+    """One of the package's files, after its name in the cache. Its Python side is slow, and never imported."""
     package = importlib.util.find_spec("quickjs_rs")
     assert package and package.origin
     with open(os.path.join(os.path.dirname(package.origin), name), "rb") as file:
-        wasm = alter(file.read())
-    entry = hashlib.sha256(wasm + os.fsencode(wasmtime.__file__)).hexdigest()[:32]
-    directory = _open_private(cache)
-    try:
-        if directory is not None and (module := _load(directory, entry)):
-            return module
-        module = wasmtime.Module(wasm_engine(), wasm)
-        if directory is not None:
-            _save(directory, entry, bytes(module.serialize()))
+        wasm = patched(file.read()) if name == ENGINE else file.read()
+    return hashlib.sha256(wasm + os.fsencode(wasmtime.__file__)).hexdigest()[:32], wasm
+
+
+def _compile_apart(name: str, directory: int, entry: str) -> wasmtime.Module | None:
+    """A timeout kills the worker. Another process finishes all the same, or no run with a short one would ever work."""
+    import fcntl
+    import subprocess
+
+    with suppress(OSError):
+        fcntl.flock(directory, fcntl.LOCK_EX)  # the compiler inherits it, so later workers wait and start no other
+    if module := _load(directory, entry):
         return module
-    finally:
-        if directory is not None:
-            os.close(directory)
+    places = [sys.modules["workstead"].__path__[0], *sys.path]
+    with suppress(OSError):
+        subprocess.run([sys.executable, "-I", "-S", "-c", _FILL, name, str(directory), *places], pass_fds=[directory])
+    return _load(directory, entry)
 
 
 def _open_private(path: str | None) -> int | None:

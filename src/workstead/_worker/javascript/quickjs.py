@@ -10,10 +10,9 @@ from typing import NamedTuple, Protocol
 
 import wasmtime
 
-from workstead._worker.javascript.compiled import compiled
+from workstead._worker.javascript.compiled import ENGINE, compiled
 from workstead._worker.javascript.guest import Guest, GuestMemoryError, wasi_linker
 from workstead._worker.javascript.limits import MEMORY
-from workstead._worker.javascript.patches import patched
 from workstead._worker.javascript.wire import Packet
 
 _STACK_TOP = 1 << 20  # the stack lies below everything else, so overflowing it traps
@@ -59,7 +58,7 @@ class Factory:
 
     def __init__(self, embedder: Embedder, cache: str | None) -> None:
         self._embedder = embedder
-        self._module = compiled("_guest.wasm", cache, patched)
+        self._module = compiled(ENGINE, cache)
         self._linker = wasi_linker()
         i32 = wasmtime.ValType.i32()
         imports: list[tuple[str, int, Callable[..., int]]] = [

@@ -5,7 +5,7 @@ import functools
 
 import wasmtime
 
-from workstead._worker.javascript.compiled import compiled
+from workstead._worker.javascript.compiled import TYPESCRIPT, compiled
 from workstead._worker.javascript.guest import FAILURES, Guest, wasi_linker
 
 _STRIP_TYPES = 1 | 1 << 8
@@ -36,7 +36,7 @@ def to_javascript(source: str, cache: str | None) -> str:
 
 @functools.cache
 def _compiler(cache: str | None) -> tuple[wasmtime.Linker, wasmtime.Module]:
-    return wasi_linker(), compiled("_transform.wasm", cache)
+    return wasi_linker(), compiled(TYPESCRIPT, cache)
 
 
 def _transform(guest: Guest, source: str) -> tuple[bool, str]:
