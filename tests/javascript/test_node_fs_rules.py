@@ -156,3 +156,16 @@ def test_a_failed_copy_or_move_loses_nothing(ws):
 def test_a_file_that_is_never_closed_is_saved(ws):
     run(ws, "fs.writeSync(fs.openSync('open.txt', 'w'), 'saved')")
     assert ws.fs.read_text("open.txt") == "saved"
+
+
+def test_a_loop_of_small_writes_stores_only_its_result(ws, home):
+    run(ws, "((fd) => { for (let n = 0; n < 500; n++) fs.writeSync(fd, `${n}`.padEnd(400)); })(fs.openSync('a', 'w'))")
+    assert ws.fs.read_text("a") == "".join(str(n).ljust(400) for n in range(500))
+    assert sum(path.stat().st_size for path in home.rglob("*") if path.is_file()) < 2 << 20
+
+
+def test_writes_into_the_middle_count_what_they_store(ws, monkeypatch):
+    ws.fs.write_bytes("a", bytes(300_000))
+    monkeypatch.setattr(budget, "MOST_WRITTEN", 1 << 20)
+    answer = run(ws, "[1, 2, 3, 4, 5].map((at) => fs.writeSync(fs.openSync('a', 'r+'), 'x', at))").value
+    assert answer["code"] == "EDQUOT"

@@ -26,6 +26,7 @@ _ACCESS, _READ_ONLY, _WRITE_ONLY = 0o3, 0o0, 0o1
 _CREATE, _EXCLUSIVE, _TRUNCATE, _APPEND = 0o100, 0o200, 0o1000, 0o2000
 _DIRECTORY, _NO_FOLLOW = 0o200000, 0o400000
 _FIRST_DESCRIPTOR = 17
+_REWRITTEN = 256 * 1024  # however little of a chunk changes, all of it is stored again
 _LONGEST_AS_TEXT = 1 << 20  # text travels as JSON, which can be six times its size
 
 
@@ -209,7 +210,10 @@ class Contents:
                     rest = memoryview(data)
                     while rest:
                         rest = rest[os.pwrite(file.fileno(), rest, start + len(data) - len(rest)) :]
+            elif data and start == node.size:  # only this way are a loop's earlier stages dropped, and not stored
+                view.write(spot, [data], append=True)
             else:
+                self._budget.writing(min(size, _REWRITTEN))
                 with view.stage.open(node) as draft:
                     draft.seek(start)
                     draft.write(data)
