@@ -99,3 +99,16 @@ def test_what_only_the_engine_can_see_is_said_to_be_unknown(ws):
 def test_a_very_long_list_prints_within_the_memory_limit(ws):
     result = ws.run("console.log(new Array(5e6).fill(1))", backend="javascript")
     assert result.stdout.endswith("... 4999900 more items\n]\n")
+
+
+def test_an_error_shows_a_name_or_message_that_was_set_later(ws):
+    before = r"""
+        globalThis.heading = (error) => util.inspect(error).split("\n")[0];
+        globalThis.BadError = class BadError extends Error { constructor(m) { super(m); this.name = "BadError"; } };
+    """
+    table = """
+        heading(new BadError("x"))
+        heading(Object.assign(new TypeError("x"), { message: "In a.json: x" }))
+        heading(Object.assign(new Error("x"), { stack: "its own", message: "y" })).split(" {")[0]
+    """
+    assert_as_node(ws, table, before)

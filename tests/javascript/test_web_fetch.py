@@ -155,3 +155,10 @@ def test_an_option_that_is_not_honoured_points_to_the_container(ws, start, init)
     server = start()
     assert "container" in run(ws, f"await fetch('{server.url}', {init})").stderr
     assert not server.seen
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.4/", "{}/loop", "{}/cut"])
+def test_a_failure_names_the_line_that_fetched(ws, start, url):
+    source = f"const get = (url) =>\n  fetch(url);\nawait (await get('{url.format(start(respond).url)}')).text()"
+    result = ws.run(source, backend="javascript")
+    assert result.stderr.startswith("TypeError: ") and "\n    at get (/workspace/[eval]:2:" in result.stderr

@@ -5,10 +5,14 @@ const HINTS = [
   [/^(require|module|exports) is not defined$/, USE_IMPORT],
   [/^__(dir|file)name is not defined$/, "Use import.meta.dirname or import.meta.filename."],
   [/^Could not find export 'default' in module '\//, "If that file is CommonJS, import an ES build instead."],
-  [/^(Intl|WebAssembly|Worker) is not defined$/, "The JavaScript isolate lacks it: use node in the container."],
+  [
+    /^(Intl|WebAssembly|Worker|WebSocket|Blob|File|FormData|(Readable|Writable|Transform)Stream) is not defined$/,
+    "The JavaScript isolate lacks it: use node in the container.",
+  ],
 ];
 const FRAMES = /(\n {4}at .*)*$/;
 const describe = Function.prototype.call.bind(Error.prototype.toString);
+const stacks = new WeakMap();
 
 function amend(error, { frames: _, name, ...fields }) {
   const kind = { Error, SyntaxError, TypeError }[name];
@@ -36,7 +40,19 @@ Error.prepareStackTrace = (error, sites) => {
     const hint = HINTS.find(([pattern]) => pattern.test(error.message));
     if (hint) error.message += `. ${hint[1]}`;
   }
-  return describe(error) + (problem?.frames ?? "") + frames;
+  return worded(error, (problem?.frames ?? "") + frames);
+};
+
+function worded(error, frames) {
+  const stack = describe(error) + frames;
+  stacks.set(error, { stack, frames });
+  return stack;
+}
+
+// Node words a stack when it is first read, so a name or a message that was set after the error was made shows.
+internal.stackOf = (error) => {
+  const made = stacks.get(error);
+  return made?.stack === error.stack ? describe(error) + made.frames : error.stack;
 };
 
 internal.USE_IMPORT = USE_IMPORT;
@@ -44,7 +60,7 @@ internal.framesOf = (error) => {
   const start = String(error.stack).indexOf("\n    at ");
   return start < 0 ? "" : FRAMES.exec(error.stack.slice(start))[0];
 };
-internal.restack = (error, frames) => void (error.stack = describe(error) + frames);
+internal.restack = (error, frames) => void (error.stack = worded(error, frames));
 
 internal.native.hook("frames", () => internal.framesOf(new Error()).split("\n", 11).join("\n"));
 

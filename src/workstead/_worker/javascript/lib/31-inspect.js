@@ -58,7 +58,7 @@ function functionBase(value) {
 
 function errorBase(error, name, keys, indent) {
   const heading = Error.prototype.toString.call(error);
-  let text = typeof error.stack === "string" && error.stack ? error.stack : heading;
+  let text = typeof error.stack === "string" && error.stack ? internal.stackOf(error) : heading;
   if (text.startsWith("    at ")) text = `${heading}\n${text}`;
   text = text.replace(/(\n {4}at .*)\n$/, "$1");
   for (const key of ["name", "message", "stack"]) {

@@ -13,8 +13,11 @@ let asking = 0;
 const queued = new Set();
 
 // Node says only "fetch failed", and leaves the reason to `cause`.
-function failed(reason, code, what = "fetch failed") {
-  return new TypeError(`${what}: ${reason}`, { cause: Object.assign(new Error(reason), code && { code }) });
+// `origin` is an error made when fetch was called: by the time a request fails, the script has left the stack.
+function failed(origin, reason, code, what = "fetch failed") {
+  const error = new TypeError(`${what}: ${reason}`, { cause: Object.assign(new Error(reason), code && { code }) });
+  internal.restack(error, internal.framesOf(origin));
+  return error;
 }
 
 function unlessAborted(signal, promise, onAbort) {
@@ -53,9 +56,11 @@ function passTurn() {
 class Exchange {
   #number = ++lastNumber;
   #signal;
+  #origin;
 
-  constructor(signal) {
+  constructor(signal, origin) {
     this.#signal = signal;
+    this.#origin = origin;
   }
 
   async #await(step, what) {
@@ -66,13 +71,13 @@ class Exchange {
     const answer = await unlessAborted(this.#signal, callAsync(`fetch.${step}`, this.#number), () => this.cancel());
     if (!answer?.failure || this.#number === 0) return answer?.failure ? null : answer;
     this.cancel();
-    throw failed(answer.failure, answer.code, what);
+    throw failed(this.#origin, answer.failure, answer.code, what);
   }
 
   send(url, method, headers, body) {
     this.#signal.throwIfAborted();
     const refusal = call("fetch.start", this.#number, url, method, internal.fieldsOf(headers), body);
-    if (refusal) throw failed(refusal.failure);
+    if (refusal) throw failed(this.#origin, refusal.failure);
     return this.#await("head");
   }
 
@@ -86,9 +91,9 @@ class Exchange {
   }
 }
 
-function fromDataUrl(url) {
+function fromDataUrl(url, origin) {
   const [, type, isBase64, content] = /^data:([^,]*?)(;\s*base64)?,(.*)$/is.exec(url) ?? [];
-  if (content === undefined) throw failed("The data: URL has no comma.");
+  if (content === undefined) throw failed(origin, "The data: URL has no comma.");
   const binary = content.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
   const headers = {
     "content-type": type.startsWith(";") ? `text/plain${type}` : type || "text/plain;charset=US-ASCII",
@@ -101,17 +106,18 @@ function fromDataUrl(url) {
 }
 
 async function fetch(input, init) {
+  const origin = new Error();
   const request = new Request(input, init);
   const { headers, redirect, signal } = request;
   signal.throwIfAborted();
   let [url, method] = [request.url.split("#")[0], request.method];
-  if (url.startsWith("data:")) return fromDataUrl(url);
+  if (url.startsWith("data:")) return fromDataUrl(url, origin);
   let body = request.body || ["POST", "PUT", "PATCH"].includes(method) ? await request.bytes() : null;
   for (const [name, value] of Object.entries(DEFAULT_HEADERS)) if (!headers.has(name)) headers.set(name, value);
   headers.delete("host");
 
   for (let hops = 0; ; hops++) {
-    const exchange = new Exchange(signal);
+    const exchange = new Exchange(signal, origin);
     const { status, reason, headers: fields } = await inTurn(signal, () => exchange.send(url, method, headers, body));
     const location = fields.find(([name]) => name.toLowerCase() === "location")?.[1];
     if (
@@ -125,10 +131,12 @@ async function fetch(input, init) {
       return internal.responseOf(hasBody ? new BodyStream(exchange) : null, fields, about);
     }
     exchange.cancel();
-    if (redirect === "error") throw failed("unexpected redirect");
-    if (hops === MOST_REDIRECTS) throw failed("redirect count exceeded");
+    if (redirect === "error") throw failed(origin, "unexpected redirect");
+    if (hops === MOST_REDIRECTS) throw failed(origin, "redirect count exceeded");
     const next = URL.parse(internal.decode(internal.encode(location, "latin1")), url);
-    if (!next || next.username || next.password) throw failed("The redirect's URL is malformed, or holds credentials.");
+    if (!next || next.username || next.password) {
+      throw failed(origin, "The redirect's URL is malformed, or holds credentials.");
+    }
     if ((status < 303 && method === "POST") || (status === 303 && method !== "GET" && method !== "HEAD")) {
       [method, body] = ["GET", null];
       for (const name of ABOUT_THE_BODY) headers.delete(name);
