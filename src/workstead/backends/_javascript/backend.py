@@ -57,7 +57,8 @@ class JavaScript:
             "console.log, or `export default` a JSON value or a function of args that returns one. Top-level await "
             "works. It has node:fs, node:fs/promises, node:path, process, Buffer, timers, URL, TextEncoder, crypto, "
             "fetch (to allowed hosts only), ws:git and ws:artifacts, and imports workspace files by relative path. "
-            "It is not Node: no require, child processes, sockets or npm. It computes 10 to 30 times slower than node, "
+            "It is not Node: no require, child processes, sockets, streams, Intl or npm. "
+            "It computes 10 to 30 times slower than node, "
             f"with {limits.MEMORY >> 20} MiB of memory, about 2,000 nested calls, and {limits.RESULT >> 20} MiB each "
             "for source, args and result." + (f" It can also import: {', '.join(extras)}." if extras else "")
         )

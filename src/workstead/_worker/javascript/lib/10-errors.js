@@ -82,3 +82,8 @@ Object.assign(internal, {
   exposeClasses,
   customInspect: Symbol.for("nodejs.util.inspect.custom"),
 });
+
+// The engine does not keep the last match, and `undefined` would pass for a group that took no part in it.
+for (const name of "$1 $2 $3 $4 $5 $6 $7 $8 $9 $& lastMatch lastParen leftContext rightContext".split(" ")) {
+  Object.defineProperty(RegExp, name, { get: refusing("RegExp.", name)[name], configurable: true });
+}
