@@ -71,6 +71,19 @@ def test_links(ws, python):
     assert python("os.remove('folder')").changes == [workstead.Change("/workspace/folder", "removed")]
 
 
+def test_a_file_of_millions_of_lines(ws, python):
+    ws.fs.write_text("lines", "abc\n" * 7_000_000)
+    assert python("len(open('lines').read())").value == 28_000_000
+    result = python("file = open('lines')\nfirst = file.readline()")
+    assert (result.notices, python("first").value) == ([], "abc\n")
+
+
+@pytest.mark.parametrize("source", ["python3 -c 'print(1)'", "pip install rich", "!ls", "```python\n1\n```"])
+def test_what_is_not_python_gets_a_hint(python, source):
+    assert "takes plain Python source" in python(source).stderr
+    assert "takes plain Python source" not in python("python = (").stderr
+
+
 def test_many_calls(python):
     assert python("import os\nsum(os.path.exists('.') for _ in range(3000))").value == 3000
 

@@ -29,6 +29,10 @@ GAPS = [
     "import json; json.loads('{}', object_hook=dict)",
     "import datetime; datetime.timedelta(1) * 1.5",
     "import datetime; datetime.datetime.fromisoformat('20240101')",
+    "from time import strptime",
+    "range(10**19)",
+    "open('/dev/stdin')",
+    "import dataclasses\nclass A: pass\n@dataclasses.dataclass\nclass B(A):\n    y: int = 2",
     "int('\uff11')",
     "b'\\xe9'.decode('latin-1')",
     "'\\udc80'",
@@ -88,6 +92,10 @@ def test_other_ways_to_swallow_it(refuses, source):
 def test_a_name_that_is_not_utf8(ws, refuses):
     ws.fs.write_text(b"caf\xe9", "")
     refuses("import os\ntry: os.listdir()\nexcept ValueError: pass")
+
+
+def test_the_isolates_own_name(refuses):
+    assert "_workstead" in refuses("_workstead = 1")
 
 
 def test_the_error_says_what_and_where(refuses):

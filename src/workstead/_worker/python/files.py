@@ -2,11 +2,14 @@
 
 import errno
 import io
+import json
+import operator
 import os
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import IO, Any
 
 from workstead._worker.host import Host
@@ -16,9 +19,11 @@ _BUFFER_BYTES = 1 << 18
 _MOST_LIVE = 64  # Monty does not say when a file is dropped unclosed, so the rest give up their buffers
 _MOST_CACHED = 2
 _PREVIEWED_BYTES = 1 << 20
+_BATCH_LINES = 4096
 _METHODS = {"read", "read1", "readline", "readlines", "write", "seek", "tell", "truncate", "flush"}
 
-# The lines that a file has left, and the message of the error that comes after them, if one does.
+# A file's lines in batches, and the message of the error that comes after them, if one does. A batch of text is JSON,
+# since millions of separate lines would not fit in memory.
 Preview = tuple[list[Any], str | None] | None
 
 
@@ -148,13 +153,17 @@ class Files:
             return None
         data = io.BytesIO(content := self.content(handle.path))
         if handle.text is None:
-            return (data.readlines(), None) if len(content) <= _PREVIEWED_BYTES else None
-        lines: list[str] = []
-        try:
-            lines.extend(io.TextIOWrapper(data, *handle.text))
-        except UnicodeError as error:
-            return lines, str(error)
-        return lines, None
+            return ([data.readlines()], None) if len(content) <= _PREVIEWED_BYTES else None
+        text, batches, failure = io.TextIOWrapper(data, *handle.text), [], None
+        while True:
+            lines: list[str] = []
+            try:
+                lines.extend(islice(text, _BATCH_LINES))
+            except UnicodeError as error:
+                failure = str(error)
+            batches.append(json.dumps(lines, ensure_ascii=False, separators=(",", ":")))
+            if len(lines) < _BATCH_LINES:
+                return batches, failure
 
 
 class _Raw(io.RawIOBase):
@@ -194,7 +203,7 @@ class _Raw(io.RawIOBase):
         return len(data)
 
     def truncate(self, size: int | None = None) -> int:
-        size = self._position if size is None else size
+        size = self._position if size is None else operator.index(size)
         if size < 0:
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         self._files.change("truncate", self._path, size)

@@ -99,6 +99,8 @@ def is_gap(kind: str, message: str, defined: Collection[str]) -> bool:
             return "hex escape" in message or "surrogate" in message or "recursion" in message
         case "NotImplementedError" | "SyntaxError":  # CPython has compiled the same source
             return bool(message)
+        case "OverflowError" if message.endswith("C ssize_t"):  # CPython's `range` takes any integer
+            return True
         case "RuntimeError" | "OverflowError" | "UnsupportedOperation":
             return _ADMISSION.search(message) is not None
     return False

@@ -17,13 +17,13 @@ _REPLACED_BUILTINS = (
     *("all", "any", "enumerate", "exec", "exit", "filter", "getattr", "hasattr", "input", "map", "open", "print"),
     *("quit", "reversed", "sorted", "zip", "EnvironmentError", "IOError"),
 )
-# Of paths, lists, exceptions and CSV writers. `on` in the guest decides, once it has the object.
+# Of paths, lists, dates, exceptions and CSV writers. `on` in the guest decides, once it has the object.
 _REPLACED_ATTRIBUTES = {
     *("code", "errno", "filename", "is_relative_to", "iterdir", "lstat", "mkdir", "open", "parents", "read_bytes"),
-    *("read_text", "relative_to", "rename", "replace", "rmdir", "sort", "stat", "strerror", "touch", "unlink"),
-    *("write_bytes", "write_text", "writerows"),
+    *("read_text", "relative_to", "rename", "replace", "rmdir", "sort", "stat", "strerror", "strptime", "touch"),
+    *("unlink", "write_bytes", "write_text", "writerows"),
 }
-_OF_OTHER_TYPES = ("replace", "sort", "writerows")  # each has an `on` of its own
+_OF_OTHER_TYPES = ("replace", "sort", "strptime", "writerows")  # each has an `on` of its own
 # Monty passes over most others without a word, as `bool` does `__len__`.
 _HONOURED = {
     f"__{name}__"
@@ -38,12 +38,17 @@ _LINE_READERS = {"DictReader", "reader"}
 
 HEADER = "import _workstead\nfrom _workstead import " + ", ".join(f"{name}_ as {name}" for name in _REPLACED_BUILTINS)
 _BEGIN = "_workstead.begin(_workstead_call)"  # a module cannot look up the host's names for itself
+_BUILTINS = ", ".join(_REPLACED_BUILTINS)
+_STAND_INS = ", ".join(f"_workstead.{name}_" for name in _REPLACED_BUILTINS)
+_BEFORE_STAR = f"_workstead_before = {_BUILTINS}"
+_AFTER_STAR = f"{_BUILTINS} = _workstead.unshadowed(_workstead_before, ({_BUILTINS}), ({_STAND_INS}))"
 
 
 class Rewriter(ast.NodeTransformer):
     def __init__(self, package: str, functions: Collection[str], filename: str, module: str | None) -> None:
         """For a module, `module` is its path below where imports start, such as `pkg/__init__.py`."""
         self.defined: set[str] = set()
+        self._timedeltas = {"timedelta"}  # and what it is imported as
         self._package = package
         self._functions = functions
         self._is_module = module is not None
@@ -75,6 +80,9 @@ class Rewriter(ast.NodeTransformer):
         module, names = node.module or "", [alias.name for alias in node.names]
         if module == "__future__":  # Monty never evaluates annotations, and the others are all in force
             return _statements("pass", node)
+        self._timedeltas.update(alias.asname for alias in node.names if alias.name == "timedelta" and alias.asname)
+        if module == "time" and "strptime" in names:
+            raise UnsupportedError(f"it imports strptime from time (line {node.lineno})")
         if node.level > len(self._folders):
             why = "beyond top-level package" if self._folders else "with no known parent package"
             return _statements(f"raise ImportError('attempted relative import {why}')", node)
@@ -84,7 +92,8 @@ class Rewriter(ast.NodeTransformer):
             node.module = f"_workstead.{module}" if module in _REPLACED_MODULES else module
         elif names == ["*"]:
             node.module, node.level = f"{self._package}.{module}", 0
-            return [*_statements(f"_workstead.require_current({self._package!r})", node), node]
+            before = _statements(f"_workstead.require_current({self._package!r})\n{_BEFORE_STAR}", node)
+            return [*before, node, *_statements(_AFTER_STAR, node)]
         else:
             targets = "".join(f"{alias.asname or alias.name}," for alias in node.names)
             return _statements(f"{targets} = _workstead.load_from({module!r}, {names!r})", node)
@@ -99,6 +108,8 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         self.defined.add(node.name)
+        if node.bases and node.decorator_list:  # Monty's `dataclass` leaves out the inherited fields
+            raise UnsupportedError(f"the class {node.name} has both a decorator and a base (line {node.lineno})")
         for member in node.body:
             targets = member.targets if isinstance(member, ast.Assign) else []
             for name in (getattr(member, "name", ""), *(getattr(target, "id", "") for target in targets)):
@@ -149,6 +160,8 @@ class Rewriter(ast.NodeTransformer):
         name = getattr(node.func, "id", "") or getattr(node.func, "attr", "")
         consumes = name in _CONSUMERS and len(node.args) == 1
         if consumes and isinstance(first := node.args[0], ast.GeneratorExp):
+            if name == "extend" and isinstance(node.func, ast.Attribute) and not node.keywords:
+                return _guest("extend", self.visit(node.func.value), self.visit(first))
             node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
         self.generic_visit(node)
         if node.args and not isinstance(node.args[0], ast.Starred | ast.ListComp):
@@ -161,7 +174,12 @@ class Rewriter(ast.NodeTransformer):
                 keyword.value = _callable(keyword.value)
                 if isinstance(node.func, ast.Name) and name in ("max", "min"):
                     node.func = _guest("keyed", node.func)
-        if isinstance(node.func, ast.Name) and name == "SystemExit":
+        node.keywords = _in_order(node.keywords)
+        if name in self._timedeltas:
+            node.func = _guest("fractional", node.func)
+        elif isinstance(node.func, ast.Name) and name == "iter" and len(node.args) == 2:
+            node.func = _guest("until", node.func)
+        elif isinstance(node.func, ast.Name) and name == "SystemExit":
             node.func = _expression("_workstead.system_exit", node)
         return _guest("visible", node) if isinstance(node.func, ast.Name) and name == "locals" else node
 
@@ -178,7 +196,17 @@ def _lazy(element: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
     step: Any = _expression("lambda _workstead_item: [0 for _ in (_workstead_item,)]", element)
     step.body.elt = _lazy(element, inner) if inner else element
     step.body.generators[0].target, step.body.generators[0].ifs = loop.target, loop.ifs
-    return _guest("generate_nested" if inner else "generate", loop.iter, step)
+    return _guest("nested_expression" if inner else "expression", loop.iter, step)
+
+
+def _in_order(keywords: list[ast.keyword]) -> list[ast.keyword]:
+    """Monty puts named arguments before unpacked ones, which would reorder `dict(**row, total=1)`."""
+    if all(keyword.arg for keyword in keywords[:-1]):
+        return keywords
+    return [
+        ast.keyword(None, ast.Dict([ast.Constant(keyword.arg)], [keyword.value])) if keyword.arg else keyword
+        for keyword in keywords
+    ]
 
 
 def _callable(node: ast.expr) -> ast.expr:

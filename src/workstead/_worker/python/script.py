@@ -4,6 +4,7 @@ import ast
 import builtins
 import json
 import os
+import re
 import signal
 import traceback
 import warnings
@@ -15,7 +16,7 @@ from typing import Any
 from pydantic_monty import MontyCrashedError, MontyError, MontyRuntimeError, MontySession, MontySyntaxError
 
 from workstead._worker.host import Host
-from workstead._worker.python import limits, patterns, tracebacks
+from workstead._worker.python import dates, limits, patterns, tracebacks
 from workstead._worker.python.files import Files
 from workstead._worker.python.gaps import is_gap
 from workstead._worker.python.limits import UnsupportedError
@@ -25,8 +26,9 @@ from workstead._worker.python.state import State
 from workstead._worker.python.system import System
 
 _MESSAGE_CHARACTERS = 500  # as many as the guest reports
-_END = "_workstead.end()"
 _THIS_RUN, _EARLIER_RUN = "<run>", "<earlier run>"
+_NOT_PYTHON = re.compile(r"\s*(?:[!%]|```|(?:python|pip)[\d.]* +[^\s=])")
+_ONLY_PYTHON = "workstead: This backend takes plain Python source. Give shell commands to the default backend.\n"
 
 
 class Script:
@@ -63,6 +65,8 @@ class Script:
             "output": self._write,
             "import": self._modules.before_import,
             "re": patterns.answer,
+            "strptime": dates.parsed,
+            "timedelta": dates.span,
         }
 
     def run(self, source: str) -> tuple[int, str | None]:
@@ -93,7 +97,8 @@ class Script:
         try:
             code = self._code(key, None)
         except SyntaxError as error:
-            exit_code, value = self._fail("".join(traceback.format_exception_only(error))), None
+            hint = _ONLY_PYTHON if _NOT_PYTHON.match(source) else ""
+            exit_code, value = self._fail("".join(traceback.format_exception_only(error)) + hint), None
         else:
             state.had_args = self._args is not None
             exit_code, value = self._execute(code, inputs)
@@ -107,7 +112,13 @@ class Script:
             self._feed(code, inputs)
         except (MontyRuntimeError, MontySyntaxError) as error:
             return self._uncaught(error), None
-        return 0, self._feed(_END)[0]
+        return 0, self._end()[0]
+
+    def _end(self) -> Any:
+        try:
+            return self._feed("_workstead.end()")
+        except MontyRuntimeError:
+            raise UnsupportedError("it changes _workstead, which is the isolate's own name") from None
 
     def _code(self, key: str, module: str | None) -> str:
         filename, source = self._state.sources[key]
@@ -149,7 +160,7 @@ class Script:
         kind = error.display("type-msg").partition(":")[0]
         if gap := self._gap_in(kind, message, None):
             raise UnsupportedError(gap)
-        frames = self._feed(_END)[1]
+        frames = self._end()[1]
         if kind == "SystemExit":
             number = self._exit[1] if self._exit[0] == message else None if message else 0
             return self._fail(message + "\n") if number is None else number & 0xFF

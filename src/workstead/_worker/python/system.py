@@ -1,6 +1,7 @@
 """The calls that Monty's own `os` and `pathlib` make, and those that the guest makes in their place."""
 
 import errno
+import operator
 import os
 import posixpath
 import stat
@@ -16,15 +17,17 @@ from workstead._worker.python.files import Files
 from workstead._worker.python.limits import UnsupportedError
 
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.ENAMETOOLONG)
+_MKDIR_BITS = 0o1777
 
 
 class System:
     def __init__(self, files: Files, env: dict[str, str]) -> None:
         self._files = files
         self._on_paths: dict[str, Callable[..., Any]] = {
-            "open": files.open,
+            "open": self._open,
             "listdir": lambda path: files.call("names", path),
-            "mkdir": lambda path, mode: files.call("mkdir", path, mode),
+            "entries": self._entries,
+            "mkdir": lambda path, mode: files.call("mkdir", path, operator.index(mode) & _MKDIR_BITS),
             "remove": self._remove,
             "rename": self._rename,
             "stat": self._stat,
@@ -57,6 +60,18 @@ class System:
             raise UnsupportedError(f"it reaches {name} in a way that the isolate does not follow")
         with _naming(path := str(args[0])):
             return self._on_paths[name](path, **kwargs)
+
+    def _open(self, path: str, *details: Any) -> Any:
+        if path.startswith("/dev/"):
+            raise UnsupportedError(f"it opens {path}")
+        return self._files.open(path, *details)
+
+    def _entries(self, path: str) -> tuple[list[str], list[str]]:
+        """The names of a directory's folders, and of the rest."""
+        (_, is_folder, *_), *entries = self._files.call("scan", path, 1, False)
+        if not is_folder:
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+        return [entry[0] for entry in entries if entry[1]], [entry[0] for entry in entries if not entry[1]]
 
     def _stat(self, path: str, follow: bool = True) -> MontyNamedTuple:
         resolved, mode, inode, links, size, mtime_ns = self._files.call("stat", path, follow)

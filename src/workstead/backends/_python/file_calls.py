@@ -71,7 +71,7 @@ class FileCalls:
                     spot = target if (target := self._view.locate(spot.path)).found else spot
             found.append((name, spot.node.is_dir, spot.node.is_file, is_link))
             if len(found) > limits.SCANNED:
-                raise UnsupportedError(f"a walk or a glob passed the limit of {limits.SCANNED:,} names")
+                raise UnsupportedError(f"a glob or a listing passed the limit of {limits.SCANNED:,} names")
             if spot.node.is_dir and depth != deepest and (follow or not is_link or not name):
                 try:
                     children = self._view.children(spot)
