@@ -185,7 +185,7 @@ class Execution:
         scratch = " What it did in /tmp stands." * (b"/tmp" in self._started.target)
         since = " since its last checkpoint" * bool(checkpoints)
         job._explain(f"{cause}. None of this run's changes{since} were saved.{scratch}")
-        result = self._result(job, status)
+        result = replace(self._result(job, status), value=None)
         self._ledger.abandon(job._view.stage.chunks, disk_full=disk_full)
         with suppress(OSError):  # there may be no room even for the record
             commit_record(self._ledger, self._record(result))
