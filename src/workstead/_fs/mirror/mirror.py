@@ -41,6 +41,7 @@ class Mirror:
         self.ledger = ledger
         self.home = home  # holds other workspaces, so no tenant may see it
         self.directory = Directory(ledger)
+        self.channel = "directory"
         self.tenancy = Tenancy(ledger.folder)
         self.on_ownership: Callable[[bool], None] = lambda owned: None
         self._lock = threading.RLock()
@@ -54,7 +55,7 @@ class Mirror:
         self._close_bell: Callable[[], None] = lambda: None
         ledger.run_errand = self._run_errand
 
-    def admit(self, tenant: Tenant) -> bool:
+    def admit(self, tenant: Tenant, channel: str = "directory") -> bool:
         """Prepare the directory for a tenant to mount. False if another process has it."""
         tenancy = self.tenancy
         with self._lock, without_host_path():
