@@ -11,7 +11,8 @@ from workstead._fs.authority import Warden
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.ledger import Errand, Ledger
 from workstead._fs.mirror import bell
-from workstead._fs.mirror.directory import Directory, without_host_path
+from workstead._fs.mirror.channels import Channel, Channels
+from workstead._fs.mirror.directory import without_host_path
 from workstead._fs.mirror.put_back import put_back
 from workstead._fs.mirror.tenancy import Tenancy, Tenant, Visit
 from workstead._fs.mirror.watchdog import Watchdog
@@ -40,12 +41,13 @@ class Mirror:
     def __init__(self, ledger: Ledger, home: Path) -> None:
         self.ledger = ledger
         self.home = home  # holds other workspaces, so no tenant may see it
-        self.directory = Directory(ledger)
-        self.channel = "directory"
         self.tenancy = Tenancy(ledger.folder)
+        self._channels = Channels(ledger, self.tenancy, lambda: self.closing)
+        self.channel = "directory"
+        self.directory: Channel = self._channels.plain
         self.on_ownership: Callable[[bool], None] = lambda owned: None
         self._lock = threading.RLock()
-        self._watchdog = Watchdog(ledger, self.directory, self.tenancy, self._halt)
+        self._watchdog = Watchdog(ledger, self._channels.plain, self.tenancy, self._halt)
         self._checkpoint: Timer | None = None
         self._unattended = False  # a process outlived its run, and may have written since
         self.may_be_asking = False  # the gate, with the lock held
@@ -59,6 +61,11 @@ class Mirror:
         """Prepare the directory for a tenant to mount. False if another process has it."""
         tenancy = self.tenancy
         with self._lock, without_host_path():
+            if tenancy.tenants and channel != self.channel:
+                self._channels.require_idle(self.channel, channel)
+                tenancy.end_processes()
+                for idle in tenancy.tenants:
+                    self.dismiss(idle)
             if tenancy.tenants:
                 self._save_background()
                 self.directory.catch_up(live=tenancy.busy)
@@ -66,6 +73,8 @@ class Mirror:
                 return False
             else:
                 try:
+                    self.directory, self.channel = self._channels.named(channel), channel
+                    self._watchdog.measures_trees = self.directory is self._channels.plain
                     self.directory.open()
                     self._close_bell = bell.answer(self.ledger.folder, self._answer_bell).close
                     self.on_ownership(True)
@@ -108,6 +117,8 @@ class Mirror:
                     return False
                 visit = Visit(started, warden or Warden(self.ledger.authority, started.id, lambda: self.closing))
                 visit.notices, self._untold = self._untold, []
+                if warden is None:  # a run of another process, which hears only what its visit has to say
+                    visit.warden.notices = visit.notices
                 for other in visits.values():
                     other.shared_with.add(started.id)
                     visit.shared_with.add(other.started.id)
@@ -231,13 +242,14 @@ class Mirror:
         """Make a step of what processes that outlived their runs have written."""
         if self._unattended and not self.tenancy.visits:
             try:
+                refused = self._channels.background.notices
                 _, notices = self._collect(self.ledger.new_step("background"), None, even_if_empty=False)
-                self._untold = [*self._untold, *notices][-10:]
+                self._untold = [*self._untold, *refused, *notices][-10:]
             except RefusedError as refusal:
                 self._put_back(refusal, None)
 
     def _collect(self, step: StepRecord, visit: Visit | None, *, even_if_empty: bool) -> tuple[list[Delta], list[str]]:
-        warden = visit.warden if visit else Warden(self.ledger.authority, give_up=lambda: self.closing)
+        warden = visit.warden if visit else self._channels.end_background()
         if self._overflow:
             raise warden.deny("write", self._overflow)
         if visit and visit.scratch_bytes is not None:

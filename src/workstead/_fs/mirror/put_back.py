@@ -4,14 +4,14 @@ from contextlib import suppress
 
 from workstead._fs.authority import Warden
 from workstead._fs.ledger import Ledger, name_some
-from workstead._fs.mirror.directory import Directory
+from workstead._fs.mirror.channels import Channel
 from workstead._fs.mirror.tenancy import Tenancy, Visit
 from workstead._fs.mirror.watchdog import Watchdog
 from workstead._policy.refusals import RefusedError, about
 
 
 def put_back(
-    refusal: RefusedError, own: Visit | None, tenancy: Tenancy, directory: Directory, watchdog: Watchdog, ledger: Ledger
+    refusal: RefusedError, own: Visit | None, tenancy: Tenancy, directory: Channel, watchdog: Watchdog, ledger: Ledger
 ) -> RefusedError:
     """End every process and undo all that is unsaved. Returns what to tell the run `own`, or else the next one."""
     had_processes, told = tenancy.has_processes, refusal

@@ -27,6 +27,9 @@ class Tenant(Protocol):
     def mapped_inodes(self) -> set[int]:
         """The files that its processes could write through memory, which need not move a file's times."""
 
+    def held_inodes(self) -> set[int]:
+        """The files that its processes have open or mapped, which they could have written without an event."""
+
 
 class Visit:
     """A run in progress."""

@@ -42,6 +42,7 @@ class Watchdog:
         self._unmeasured = 0  # free space that has gone since the last walk, to anyone
         self.scratch = ScratchLimit(ledger, directory)
         self.began_ns = 0
+        self.measures_trees = True  # a FUSE mount holds each write to the quotas itself, and must not be walked
 
     def wake(self) -> None:
         if self._timer is None:
@@ -94,11 +95,13 @@ class Watchdog:
         ledger.authority.refresh()
         rules, steps = ledger.authority.rules, ledger.store.steps
         stored = steps.bytes_at(steps.head())
-        trees = [measure(self._directory.root, top) for top in DURABLE_TREES]
+        trees = [measure(self._directory.root, top) for top in DURABLE_TREES if self.measures_trees]
         entries = self.scratch.measure().entries + sum(tree.entries for tree in trees)
         if entries > MOST_ENTRIES:
             return over_quota(f"a container works with up to {MOST_ENTRIES:,} files", endangers_host=True), 0
-        durable = sum(tree.bytes for tree in trees) + sum(tenant.nameless_bytes() for tenant in self._tenancy.tenants)
+        durable = stored
+        if trees:
+            durable = sum(tree.bytes for tree in trees) + sum(each.nameless_bytes() for each in self._tenancy.tenants)
         added = (
             durable - stored + sum(visit.added for visit in visits) + self.scratch.added_by(next(iter(visits), None))
         )
