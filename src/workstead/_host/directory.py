@@ -35,13 +35,14 @@ def entered(root: Path, path: bytes, *, writing: bool = False) -> Iterator[int]:
         _leave(fd, restore)
 
 
-def open_file(directory: int, name: bytes, flags: int = os.O_RDONLY) -> int:
-    """Open a regular file, and nothing else: a FIFO would block for ever."""
+def open_file(directory: int, name: bytes, flags: int = os.O_RDONLY, *, ino: int | None = None) -> int:
+    """Open a regular file, and nothing else: a FIFO would block for ever. With `ino`, only that one."""
     needed = 0o400 if flags & os.O_ACCMODE == os.O_RDONLY else 0o600
     fd, restore = _open_lending(directory, name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, needed)
     if restore is not None:
         os.fchmod(fd, restore)
-    if not stat.S_ISREG(os.fstat(fd).st_mode):
+    status = os.fstat(fd)
+    if not stat.S_ISREG(status.st_mode) or ino not in (None, status.st_ino):
         os.close(fd)
         raise OSError(errno.ENXIO, "Not a regular file")
     return fd

@@ -1,7 +1,6 @@
 """File content, in pieces named by their SHA-256."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from workstead._errors import FormatError
@@ -43,7 +42,7 @@ class Chunks:
         self._layers = layers
         self._pending: dict[bytes, bytes] = {}
         self._pending_bytes = 0
-        self._tail_users: Counter[bytes] = Counter()
+        self._tail_users: dict[bytes, int] = {}
         self._pin: FileLock | None = None
 
     @property
@@ -103,10 +102,11 @@ class Chunks:
     def track(self, old: Node | None, new: Node) -> None:
         """Follow a staged file's last chunk, so that a loop of appends stores its result and not every stage of it."""
         if new.size % CHUNK_SIZE and new.is_file:
-            self._tail_users[new.content[-DIGEST_SIZE:]] += 1
+            tail = new.content[-DIGEST_SIZE:]
+            self._tail_users[tail] = self._tail_users.get(tail, 0) + 1
         if old is not None and old.size % CHUNK_SIZE and old.is_file:
             tail = old.content[-DIGEST_SIZE:]
-            self._tail_users[tail] -= 1
+            self._tail_users[tail] = self._tail_users.get(tail, 0) - 1
             if not self._tail_users[tail]:
                 del self._tail_users[tail]
                 self._pending_bytes -= len(self._pending.pop(tail, b""))
@@ -115,13 +115,11 @@ class Chunks:
         if not self._pending:
             return
         own, *bases = self._layers
-        new = [
-            (digest, data)
-            for digest, data in self._pending.items()
-            if not any(base.query("SELECT 1 FROM chunks WHERE digest = ?", (digest,)) for base in bases)
-        ]
+        new = list(self._pending.items())
+        for base in bases:
+            new = [chunk for chunk in new if not base.query("SELECT 1 FROM chunks WHERE digest = ?", chunk[:1])]
         with own.transaction(durable=False):  # the step's own commit syncs these too
             own.require_room(sum(len(data) for _, data in new))
-            own.execute_many("INSERT OR IGNORE INTO chunks (digest, data) VALUES (?, ?)", new)
+            own.insert_many("INSERT OR IGNORE INTO chunks (digest, data)", "(?, ?)", new)
         self._pending.clear()
         self._pending_bytes = 0

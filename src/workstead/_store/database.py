@@ -1,6 +1,7 @@
 """One SQLite connection, shared between threads, whose errors come out as Workstead's own."""
 
 import errno
+import itertools
 import os
 import sqlite3
 import threading
@@ -16,6 +17,7 @@ from workstead._errors import BusyError, ClosedError, FormatError, file_error
 _BUSY_SECONDS = 120
 _WAL_BYTES_KEPT = 8 << 20
 _HEADROOM_BYTES = 8 << 20
+_ROWS_AT_ONCE = 50
 PAGE_SIZE = 4096
 
 
@@ -47,6 +49,16 @@ class Database:
                 (self._connection or self._connect()).executemany(sql, rows)
             except sqlite3.Error as error:
                 raise translated(error, self.path, self.name) from None
+
+    def insert_many(self, insert: str, row: str, rows: Sequence[Sequence[object]]) -> None:
+        """Many rows to a statement, since starting one costs about as much as a row does."""
+        whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+        if whole:
+            batches = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, whole, _ROWS_AT_ONCE))
+            sql = f"{insert} VALUES {', '.join([row] * _ROWS_AT_ONCE)}"
+            self.execute_many(sql, ([*itertools.chain.from_iterable(batch)] for batch in batches))
+        if whole < len(rows):
+            self.execute_many(f"{insert} VALUES {row}", rows[whole:])
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:

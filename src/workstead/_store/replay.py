@@ -1,6 +1,7 @@
 """Apply changes, by path, to a tree other than the one they were made on."""
 
 import stat
+from collections import Counter
 from collections.abc import Sequence
 
 from workstead._store.diff import Delta
@@ -26,10 +27,12 @@ class _Replay:
         self._rewritten: set[int] = set()
 
     def run(self, deltas: Sequence[Delta]) -> list[bytes]:
+        new_files, deltas = self._set_new_files_aside(deltas)
         wanted = [merged for delta in deltas if (merged := self._merge(delta))]
         self._rewritten = {after.ino for _, before, after in wanted if before and after and before.ino == after.ino}
         # A directory with no delta of its own kept its time, as one does under `tar` or `cp -a`.
-        unmoved = {delta.path.rpartition(b"/")[0] for delta in wanted} - {delta.path for delta in deltas}
+        unmoved = {delta.path.rpartition(b"/")[0] for delta in wanted}.union(new_files)
+        unmoved -= {delta.path for delta in deltas}
         times = [(path, self._directory(path)) for path in unmoved] + [(delta.path, delta.after) for delta in deltas]
         kept: set[bytes] = set()
         # Removals go first, so that a file which was renamed is free to keep its inode.
@@ -38,11 +41,33 @@ class _Replay:
         for path, _, after in wanted:
             if after is not None:
                 self._place(path, after)
+        for folder, files in new_files.items():
+            self._stage.add_new(self._made(folder), files)
         # Last, since changing a directory's names moves its time.
         for path, dated in times:
             if dated and dated.is_dir and (directory := self._directory(path)):
                 self._stage.set_time(directory, dated.mtime_ns)
         return sorted(self._conflicts)
+
+    def _set_new_files_aside(self, deltas: Sequence[Delta]) -> tuple[dict[bytes, dict[bytes, Node]], list[Delta]]:
+        """Most of an install is new inodes under free names, which meet nothing. Those by folder, and the rest."""
+        stage, rest = self._stage, []
+        new_files: dict[bytes, dict[bytes, Node]] = {}
+        uses = Counter(after.ino for _, _, after in deltas if after)
+        for delta in deltas:
+            path, before, after = delta
+            if not before and after and after.links == 1 and after.ino in stage.created and not after.is_dir:
+                folder, _, name = path.rpartition(b"/")
+                parent = self._directory(folder)
+                if (
+                    uses[after.ino] == 1
+                    and after.ino not in stage.nodes
+                    and not (parent and stage.lookup(parent, name))
+                ):
+                    new_files.setdefault(folder, {})[name] = after
+                    continue
+            rest.append(delta)
+        return new_files, rest
 
     def _merge(self, delta: Delta) -> Delta | None:
         """What is left to apply of a delta, if anything. Notes a conflict if there is one."""

@@ -16,8 +16,9 @@ def write(stage: Stage, revision: int) -> None:
         [(ino,) for ino in stage.nodes if ino not in stage.created],
     )
     # A removal needs a row of its own only where a layer below would show through.
-    own.execute_many(
-        f"INSERT INTO inodes VALUES (?, {revision}, {LIVE}, ?, ?, ?, ?, ?)",
+    own.insert_many(
+        "INSERT OR FAIL INTO inodes",  # the transaction is rolled back, so no statement needs a journal of its own
+        f"(?, {revision}, {LIVE}, ?, ?, ?, ?, ?)",
         [
             node if node.links else node._replace(size=0, content=b"")
             for node in stage.nodes.values()
@@ -30,7 +31,8 @@ def write(stage: Stage, revision: int) -> None:
         f"UPDATE entries SET died = {revision} WHERE parent = ? AND name = ? AND died = {LIVE}",
         [(parent, name) for parent, name, _ in entries if parent not in stage.created],
     )
-    own.execute_many(
-        f"INSERT INTO entries VALUES (?, ?, {revision}, {LIVE}, ?)",
+    own.insert_many(
+        "INSERT OR FAIL INTO entries",
+        f"(?, ?, {revision}, {LIVE}, ?)",
         [entry for entry in entries if entry[2] is not None or (bases and below.ino_at(entry[0], entry[1]))],
     )

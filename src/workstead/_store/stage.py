@@ -99,6 +99,15 @@ class Stage(Reader):
         self._set_entry(directory, name, node.ino, now)
         return node
 
+    def add_new(self, directory: Node, files: dict[bytes, Node]) -> None:
+        """Put inodes that are fresh from `new_ino` under names that are free."""
+        entries = self.entries.setdefault(directory.ino, {})
+        for name, node in files.items():
+            self.chunks.track(None, node)
+            self.growth += node.size
+            self.nodes[node.ino], entries[name] = node, node.ino
+        self._entries_changed(directory, time.time_ns())
+
     def write(self, node: Node, data: Iterable[bytes], *, append: bool = False) -> None:
         node = self._current(node.ino)
         whole = node.size // CHUNK_SIZE if append else 0
@@ -172,6 +181,9 @@ class Stage(Reader):
 
     def _set_entry(self, directory: Node, name: bytes, ino: int | None, now: int) -> None:
         self.entries.setdefault(directory.ino, {})[name] = ino
+        self._entries_changed(directory, now)
+
+    def _entries_changed(self, directory: Node, now: int) -> None:
         self._names = None
         if parent := self.node(directory.ino):
             self.nodes[parent.ino] = Node(parent.ino, parent.mode, 0, now, 1, b"")

@@ -38,6 +38,7 @@ class Store:
         self.running = Running(self.database)
         self.snapshots = Snapshots(self.database)
         self.states = States(self.database)
+        self.on_close: list[Callable[[], None]] = []  # to let go of caches of what it holds
         try:
             schema.check(self.database)
             self.layers += open_layers(layer_folder, self.layer_digests, name)
@@ -148,6 +149,8 @@ class Store:
             self.database.query("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
     def close(self) -> None:
+        while self.on_close:
+            self.on_close.pop()()
         self.running.close()
         for layer in self.layers:
             layer.close()

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from workstead._fs.mirror.checkout import Checkout
+from workstead._fs.mirror.compare import Differences
 from workstead._fs.mirror.index import Index
-from workstead._fs.mirror.scan import compare
 from workstead._fs.paths import DURABLE_TREES, is_within
 from workstead._host.directory import entered, remove
 from workstead._policy.rules import Rules
@@ -41,9 +41,9 @@ def catch_up(root: Path, index: Index, store: Store, tree: Tree, rules: Rules, *
     Checkout(root, index, store.chunks(), targets, live=live).run()
 
 
-def discard_differences(root: Path, index: Index) -> None:
+def discard_differences(root: Path, index: Index, differences: Differences) -> None:
     """Remove whatever the index does not vouch for, and mark it to be written again."""
-    changed, gone, unstorable = compare(root, index)
+    changed, gone, unstorable, _ = differences
     for path in gone:
         index.behind.update(index.forget(path))
     removed: set[bytes] = set()

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from workstead._fs.mirror.compare import STORABLE
 from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
-from workstead._fs.mirror.scan import STORABLE
 from workstead._fs.paths import DURABLE_TREES
 from workstead._host.directory import MOVED_AWAY, change_mode, entered, open_file, remove, write_sparsely
 from workstead._store import Chunks, Node
@@ -85,7 +85,15 @@ class Checkout:
             return stat.S_ISDIR(status.st_mode)
         if not record.stamp:
             return (status.st_size, status.st_mtime_ns) == (record.node.size, record.node.mtime_ns)
-        return record.stamp == stamp_of(status)
+        stamp = stamp_of(status)
+        # Setting only the access time moves ctime, and the journal does not hear of it.
+        return record.stamp == stamp or (record.stamp[:-1] == stamp[:-1] and self._holds(directory, name, record.node))
+
+    def _holds(self, directory: int, name: bytes, node: Node) -> bool:
+        if node.is_link:
+            return os.readlink(name, dir_fd=directory) == node.content
+        with open(open_file(directory, name), "rb") as file:
+            return all(file.read(len(piece)) == piece for piece in self._chunks.read(node))
 
     def _clear(self, directory: int, name: bytes, path: bytes) -> bool:
         if (record := self._index.get(path)) and record.node.is_dir:

@@ -3,15 +3,17 @@
 import os
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from workstead._errors import file_error
 from workstead._fs.authority import Warden
 from workstead._fs.ledger import Ledger, conflict_notices, name_some
 from workstead._fs.mirror.catch_up import catch_up, discard_differences
+from workstead._fs.mirror.compare import Differences, compare
 from workstead._fs.mirror.index import Index
-from workstead._fs.mirror.scan import Differences, Reading, compare
+from workstead._fs.mirror.journal import Journal
+from workstead._fs.mirror.scan import Reading
 from workstead._fs.paths import DURABLE_TREES
 from workstead._policy.refusals import RefusedError, file_too_large, forbidden, workspace_full
 from workstead._store import Delta, StepRecord, replay
@@ -29,6 +31,9 @@ class Directory:
         self.walking = threading.RLock()  # a walk may lend itself permissions, which another must not see
         self._ledger = ledger
         self._index = Index()
+        self._journal = Journal()
+        self._kept: list[Index] = []  # from `close`, for as long as the journal goes on watching
+        ledger.store.on_close.append(self._journal.close_if_asleep)
         self._mounted: list[tuple[int, int]] = []
         self._told_unstorable: set[bytes] = set()
 
@@ -40,8 +45,11 @@ class Directory:
             (self.root / os.fsdecode(top[1:])).mkdir(parents=True, exist_ok=True)
         ledger.scratch.prepare()
         self._mounted = self._identities()
-        index, step_id = Index.load(ledger.folder / INDEX)
-        if index.revision and ledger.store.steps.id_at(index.revision) != step_id:
+        self._journal.wake()
+        if not (self._kept and (index := self._kept.pop()).is_saved_at(ledger.folder / INDEX)):
+            self._journal.lose_track()
+            index = Index.load(ledger.folder / INDEX)
+        if index.revision and ledger.store.steps.id_at(index.revision) != index.step_id:
             index.revision = None
         self._index = index
         self.discard_differences()
@@ -49,8 +57,13 @@ class Directory:
 
     def close(self) -> None:
         index, self._index = self._index, Index()
-        if index.revision is not None:
-            index.save(self._ledger.folder / INDEX, self._ledger.store.steps.id_at(index.revision))
+        try:
+            if index.revision is not None:
+                index.step_id = self._ledger.store.steps.id_at(index.revision)
+                index.save(self._ledger.folder / INDEX)
+                self._kept[:] = [index]
+        finally:
+            self._journal.sleep(on_close=self._kept.clear)
 
     def intact(self) -> bool:
         """False once the directories that tenants mounted have been deleted under them."""
@@ -73,21 +86,25 @@ class Directory:
                 catch_up(self.root, index, store, tree, rules, live=live)
 
     def discard_differences(self) -> None:
-        with self.walking:
+        with self.walking, self._settling():
             self._unlock_trees()
-            discard_differences(self.root, self._index)
+            discard_differences(self.root, self._index, compare(self.root, self._index, self._journal))
         self.doubtful = False
 
     def collect(
-        self, step: StepRecord, warden: Warden, mapped: set[int], *, even_if_empty: bool
+        self, step: StepRecord, warden: Warden, mapped: set[int], *, even_if_empty: bool, held: Collection[int] = ()
     ) -> tuple[list[Delta], list[str]]:
-        """Commit what has changed, and return that with any notices. `mapped` inodes are read whatever their stamp."""
+        """Commit what has changed, and return that with any notices.
+
+        Live processes can write to `held` inodes without an event, and to `mapped` ones without moving the stamp.
+        """
         ledger, index, stage = self._ledger, self._index, self._ledger.store.stage()
         self.doubtful = True
-        with ledger.abandoning(stage.chunks):
+        with ledger.abandoning(stage.chunks), self._settling():
             with without_host_path(), self.walking:
                 self._unlock_trees()
-                differences = compare(self.root, index)
+                self._journal.suspect_inodes([*mapped, *held])
+                differences = compare(self.root, index, self._journal, mapped)
                 if refusal := self._evident_refusal(differences):
                     raise warden.deny("write", refusal)
                 reading = Reading(self.root, index, stage, differences, mapped)
@@ -108,7 +125,8 @@ class Directory:
                     index.revision = revision
                 else:  # other steps came between, and the merge may have changed what these paths hold
                     index.behind.update(delta.path for delta in deltas)
-        reading.apply_to_index()
+            reading.apply_to_index()
+            self._journal.suspect(reading.unsettled)
         self.doubtful = False
         return deltas, notices
 
@@ -125,6 +143,15 @@ class Directory:
                     level += [
                         (path + b"/" + name, inner) for name, inner in self._index.directories.get(path, {}).items()
                     ]
+
+    @contextmanager
+    def _settling(self) -> Iterator[None]:
+        """If the block fails, the differences that it found are still there, and no event will tell of them again."""
+        try:
+            yield
+        except BaseException:
+            self._journal.lose_track()
+            raise
 
     def _evident_refusal(self, differences: Differences) -> RefusedError | None:
         """What can be refused from sizes alone is never read: sparse files cost a process nothing to make."""

@@ -3,16 +3,19 @@
 import marshal
 import os
 import stat
+import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from workstead._store import Node
 
-_VERSION = 2
+_VERSION = 3
+_FRAME = struct.Struct("<QI")  # the length and checksum of what follows
 _LONGEST_CLOCK_WAIT = 0.025
 
 Stamp = tuple[int, ...]
@@ -53,6 +56,14 @@ class Index:
         self.revision: int | None = None  # the tree that the records describe, except at the paths in `behind`
         self.behind: set[bytes] = set()
         self.hidden: tuple[str, ...] = ()  # the patterns of what was left out
+        self.step_id: str | None = None  # of the revision, whose number a database restored from backup might use again
+        self._unsaved: set[bytes] = set()  # folders
+        self._saved_state: object = None
+        self._file: Stamp = ()  # of the saved index, if it is whole and these records follow on from it
+        self._room_to_append = 0
+
+    def __len__(self) -> int:
+        return sum(map(len, self.directories.values()))
 
     def get(self, path: bytes) -> Record | None:
         folder, _, name = path.rpartition(b"/")
@@ -62,6 +73,7 @@ class Index:
     def set(self, path: bytes, record: Record) -> None:
         folder, _, name = path.rpartition(b"/")
         self.directories.setdefault(folder, {})[name] = record
+        self._unsaved.add(folder)
 
     def subtree(self, path: bytes) -> Iterator[tuple[bytes, Record]]:
         """The record at `path`, if any, and all beneath it."""
@@ -76,9 +88,11 @@ class Index:
         """Drop a subtree's records, and return their paths."""
         paths = [inner for inner, _ in self.subtree(path)]
         for inner in paths:
-            self.directories.pop(inner, None)
+            if self.directories.pop(inner, None) is not None:
+                self._unsaved.add(inner)
         folder, _, name = path.rpartition(b"/")
         self.directories.get(folder, {}).pop(name, None)
+        self._unsaved.add(folder)
         return paths
 
     def items(self) -> Iterator[tuple[bytes, Record]]:
@@ -86,28 +100,68 @@ class Index:
             for name, record in records.items():
                 yield folder + b"/" + name, record
 
-    def save(self, path: Path, step_id: str | None) -> None:
-        """`step_id` is that of the revision, whose number a database restored from backup might use again."""
-        rows = [(inner, host_ino, stamp, *node) for inner, (host_ino, stamp, node) in self.items()]
-        data = marshal.dumps((_VERSION, _boot_id(), self.revision, step_id, self.behind, self.hidden, rows))
+    def is_saved_at(self, path: Path) -> bool:
+        """False once another process has saved its own there."""
+        try:
+            return stamp_of(path.stat()) == self._file
+        except OSError:
+            return False
+
+    def save(self, path: Path) -> None:
+        """Append the folders that have changed, until that has doubled the file. Then write it afresh."""
+        appends = self._room_to_append > 0 and self.is_saved_at(path)
+        state, self._file = (frozenset(self.behind), self.hidden), ()
         with suppress(OSError):
-            path.write_bytes(zlib.crc32(data).to_bytes(4) + data)
+            with path.open("ab" if appends else "wb") as file:
+                # With the same records, the revision that was saved describes them as well as this one does.
+                if not appends or self._unsaved or state != self._saved_state:
+                    written = file.write(self._frame(self._unsaved if appends else self.directories))
+                    self._room_to_append = self._room_to_append - written if appends else written
+            os.utime(path)  # gc goes by it
+            self._unsaved, self._saved_state, self._file = set(), state, stamp_of(path.stat())
 
     @classmethod
-    def load(cls, path: Path) -> tuple["Index", str | None]:
+    def load(cls, path: Path) -> "Index":
+        """As of the last save that is whole."""
         index = cls()
-        with suppress(OSError, ValueError, EOFError):
-            saved = path.read_bytes()
-            if zlib.crc32(saved[4:]).to_bytes(4) == saved[:4]:
-                version, boot_id, revision, step_id, behind, hidden, rows = marshal.loads(saved[4:])
-                # The directory is never synced, so after a power cut a file may have its stamp but not its content.
-                if (version, boot_id) == (_VERSION, _boot_id()):
-                    index.revision, index.behind, index.hidden = revision, behind, hidden
-                    for row in rows:
-                        index.set(row[0], Record(row[1], row[2], Node._make(row[3:])))
-                    return index, step_id
-        return index, None
+        with suppress(OSError, ValueError, EOFError, struct.error):
+            stamp, saved, at = stamp_of(path.stat()), memoryview(path.read_bytes()), 0
+            while at < len(saved):
+                length, checksum = _FRAME.unpack_from(saved, at)
+                data = saved[at + _FRAME.size : at + _FRAME.size + length]
+                if zlib.crc32(data) != checksum or not index._apply(data):
+                    return index
+                index._room_to_append += -length if at else length
+                at += _FRAME.size + length
+            index._saved_state, index._file = (frozenset(index.behind), index.hidden), stamp
+        return index
+
+    def _frame(self, folders: Iterable[bytes]) -> bytes:
+        rows = {
+            folder: [
+                (name, ino, stamp, (*node,)) for name, (ino, stamp, node) in self.directories.get(folder, {}).items()
+            ]
+            for folder in folders
+        }
+        data = marshal.dumps((_VERSION, _boot_id(), self.revision, self.step_id, self.behind, self.hidden, rows))
+        return _FRAME.pack(len(data), zlib.crc32(data)) + data
+
+    def _apply(self, frame: memoryview) -> bool:
+        version, boot_id, *rest = marshal.loads(frame)
+        # The directory is never synced, so after a power cut a file may have its stamp but not its content.
+        if (version, boot_id) != (_VERSION, _boot_id()):
+            return False
+        self.revision, self.step_id, self.behind, self.hidden, folders = rest
+        new = tuple.__new__  # several times quicker than a named tuple's own constructor
+        for folder, rows in folders.items():
+            self.directories[folder] = {
+                name: new(Record, (ino, stamp, new(Node, node))) for name, ino, stamp, node in rows
+            }
+            if not rows:
+                del self.directories[folder]
+        return True
 
 
+@cache
 def _boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text()

@@ -1,61 +1,15 @@
-"""Find what processes changed in the directory, and read it into a stage."""
+"""Read what processes changed in the directory into a stage."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from workstead._fs.mirror.compare import Differences
 from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
-from workstead._fs.paths import DURABLE_TREES, PATH_MAX
-from workstead._host.directory import MOVED_AWAY, entered, listing, open_file
+from workstead._host.directory import MOVED_AWAY, entered, open_file
 from workstead._store import CHUNK_SIZE, Delta, Node, Stage, storable_time
-
-STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-
-
-class Differences(NamedTuple):
-    changed: list[tuple[bytes, os.stat_result]]  # parents before their children
-    gone: list[bytes]  # the tops of recorded subtrees that are no longer there as they were
-    unstorable: list[bytes]  # FIFOs, sockets, and paths that are too long
-
-
-def compare(root: Path, index: Index) -> Differences:
-    """Walk the directory and hold each stamp to its record. No file is opened."""
-    found = Differences([], [], [])
-    for tree in DURABLE_TREES:
-        status, record = os.lstat(os.fsencode(root) + tree), index.get(tree)
-        if record is None or record.stamp != stamp_of(status):
-            found.changed.append((tree, status))
-    waiting = list(DURABLE_TREES)
-    while waiting:
-        folder = waiting.pop()
-        records = index.directories.get(folder, {})
-        present = set()
-        for name, status in _list(root, folder):
-            record, kind = records.get(name), stat.S_IFMT(status.st_mode)
-            if record is None or record.stamp != stamp_of(status):
-                path = folder + b"/" + name
-                if kind not in STORABLE or len(path) > PATH_MAX:
-                    found.unstorable.append(path)
-                    continue
-                if record is not None and stat.S_IFMT(record.node.mode) != kind:
-                    found.gone.append(path)
-                found.changed.append((path, status))
-            present.add(name)
-            if kind == stat.S_IFDIR:
-                waiting.append(folder + b"/" + name)
-        found.gone.extend(folder + b"/" + name for name in records.keys() - present)
-    return found
-
-
-def _list(root: Path, folder: bytes) -> list[tuple[bytes, os.stat_result]]:
-    try:
-        return listing(root, folder)
-    except OSError as error:
-        if error.errno not in MOVED_AWAY or folder in DURABLE_TREES:
-            raise
-    return []
 
 
 class Reading:
@@ -66,7 +20,9 @@ class Reading:
         self._root = root
         self._index = index
         self._stage = stage
-        self._gone = differences.gone
+        self._doubted = differences.doubted
+        self._changed = differences.changed
+        self._gone = set(differences.gone)
         self._records: dict[bytes, Record] = {}
         self._before = {path: record for top in differences.gone for path, record in index.subtree(top)}
         self._before.update((path, record) for path, _ in differences.changed if (record := index.get(path)))
@@ -82,9 +38,14 @@ class Reading:
         found = []
         for path in sorted(self._before.keys() | self._records.keys()):
             before, after = self._before.get(path), self._records.get(path)
-            if (delta := Delta(path, before and before.node, after and after.node)).before != delta.after:
-                found.append(delta)
+            if (old := before and before.node) != (new := after and after.node):
+                found.append(Delta(path, old, new))
         return found
+
+    @property
+    def unsettled(self) -> list[bytes]:
+        """What must be looked at again, whether or not anything more is heard of it."""
+        return [path for path, _ in self._changed if not (record := self._records.get(path)) or not record.stamp]
 
     def apply_to_index(self) -> None:
         for path in self._gone:
@@ -119,20 +80,21 @@ class Reading:
         return Record(status.st_ino, stamp_of(status), node)
 
     def _file(self, directory: int, path: bytes, status: os.stat_result) -> None:
-        stamp, known = stamp_of(status), self._known.get(status.st_ino)
+        known = self._known.get(status.st_ino)
         if known is not None and stat.S_IFMT(known.node.mode) != stat.S_IFMT(status.st_mode):
             known = None
         sibling = self._read_now.get(status.st_ino)
         if sibling is not None and status.st_nlink > 1 and sibling.node.mode == status.st_mode:
             self._records[path] = sibling
             return
-        if known is not None and known.stamp == stamp:
+        if known is not None and known.stamp == stamp_of(status) and status.st_ino not in self._doubted:
             size, content = known.node.size, known.node.content  # only its directory was renamed
         else:
             try:
                 status, size, content = self._content(directory, path.rpartition(b"/")[2], status)
             except OSError as error:
-                if error.errno not in MOVED_AWAY:
+                is_no_link_now = error.errno == errno.EINVAL and stat.S_ISLNK(status.st_mode)
+                if error.errno not in MOVED_AWAY and not is_no_link_now:
                     raise
                 return
         ino = known.node.ino if known and sibling is None else self._stage.new_ino()
@@ -144,12 +106,17 @@ class Reading:
     def _content(self, directory: int, name: bytes, status: os.stat_result) -> tuple[os.stat_result, int, bytes]:
         if stat.S_ISLNK(status.st_mode):
             target = os.readlink(name, dir_fd=directory)
+            if os.lstat(name, dir_fd=directory).st_ino != status.st_ino:
+                raise OSError(errno.ENXIO, "Replaced meanwhile")
             return status, len(target), target
-        fd = open_file(directory, name)
+        # If its directory were swapped for another and back, a stranger's content would be kept under this stamp.
+        fd = open_file(directory, name, ino=status.st_ino)
         try:
             if not status.st_mode & stat.S_IRUSR:  # lending ourselves the permission has moved its ctime
                 status = os.fstat(fd)
                 self._now = max(self._now, clock_after(self._root, status.st_ctime_ns))
+            if 0 < status.st_size <= CHUNK_SIZE and len(data := os.pread(fd, status.st_size, 0)) == status.st_size:
+                return status, len(data), self._stage.chunks.put(data)
             return status, *self._stage.chunks.put_all(_pieces(fd, status.st_size))
         finally:
             os.close(fd)
