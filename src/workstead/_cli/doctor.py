@@ -40,6 +40,8 @@ def doctor(options: Namespace) -> int:
 
 
 def _examine(layout: Layout) -> Iterator[Finding]:
+    from workstead._fs.fuse import missing_fuse
+
     try:
         with layout.workbench() as bench, open("doctor", home=bench) as ws:
             ws.fs.write_text("probe", "works")
@@ -52,6 +54,9 @@ def _examine(layout: Layout) -> Iterator[Finding]:
             )
             yield (container := _try_backend(ws, "container", "namespaces, seccomp, no capabilities, no network"))
             if container.state == "ok":
+                yield from _limits(ws)
+                problem = missing_fuse()
+                yield Finding("fuse", "absent" if problem else "ok", problem or "its library and device are there")
                 yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
     except (OSError, Error) as error:
         yield Finding("files", "failed", f"{error}. Choose another home with --home or $WORKSTEAD_HOME.")
@@ -65,6 +70,19 @@ def _try_backend(ws: Workspace, backend: str, when_ok: str, *, is_optional: bool
     if result.stdout != "works":
         return Finding(backend, "failed", f"a test command ended as {result.status}: {result.stderr.strip()}")
     return Finding(backend, "ok", when_ok)
+
+
+def _limits(ws: Workspace) -> Iterator[Finding]:
+    """As they were on the container that has just run."""
+    from workstead.backends._container.limits import GET_CGROUPS
+    from workstead.backends._container.session import ContainerSession
+
+    session = ws.runtime._sessions["container"]
+    assert isinstance(session, ContainerSession)
+    for name, words in session._lifetime.limits_in_force.items():
+        yield Finding(name, "ok" if words else "absent", words or f"no limit by default. {GET_CGROUPS}.")
+    scratch = session._mirror.ledger.authority.rules.max_scratch
+    yield Finding("/tmp", "ok", f"{scratch / (1 << 30):g} GiB by default, by the policy's quota and watchdog")
 
 
 def _try_program(ws: Workspace, program: str, package: str) -> Finding:

@@ -6,11 +6,15 @@ import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from workstead._errors import InvalidArgumentError
 from workstead._runtime.backend import Context, Session
 
+if TYPE_CHECKING:
+    from workstead.backends._container.lifetime import Settings
+
+_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "sleep_after", "max_idle")
 _RESERVED = ("/dev", "/etc", "/home/agent", "/opt/workstead", "/proc", "/secrets", "/sys", "/workspace")
 
 
@@ -21,7 +25,10 @@ class Container:
     It starts when a command needs it, and goes `sleep_after` seconds after its last process has ended.
     `toolchains` are host folders to show read-only, at their own paths, with each one's `bin` first on `PATH`.
 
-        Container(toolchains=["/opt/node-22"], sleep_after=5)
+    All of its processes together get `memory` bytes (by default half the machine's), `cpus` (a fair share) and `pids`
+    processes and threads (4,096). Background processes are ended once the workspace is unused for `max_idle` seconds.
+
+        Container(toolchains=["/opt/node-22"], memory=2 << 30, sleep_after=5)
     """
 
     _bash: Literal["real"] = "real"
@@ -31,17 +38,34 @@ class Container:
         *,
         id: str = "container",
         read_only: bool = False,
+        channel: Literal["directory", "fuse"] = "directory",
         toolchains: Iterable[str | os.PathLike[str]] = (),
+        memory: int | None = None,
+        cpus: float | None = None,
+        pids: int | None = None,
         sleep_after: float = 0.25,
+        max_idle: float = 3600.0,
     ) -> None:
         if isinstance(toolchains, str | os.PathLike):
             raise InvalidArgumentError("toolchains is a list of folders, even when there is only one.")
         if not (isinstance(sleep_after, int | float) and 0 <= sleep_after <= 86400 * 365):
             raise InvalidArgumentError(f"sleep_after is a number of seconds from 0, not {sleep_after!r}.")
+        _check("max_idle", max_idle, "a number of seconds", int | float, 0.1, 86400 * 365)
+        if memory is not None:
+            _check("memory", memory, "a whole number of bytes", int, 32 << 20, 1 << 60)
+        if cpus is not None:
+            _check("cpus", cpus, "a number", int | float, 0.01, 65536)
+        if pids is not None:
+            _check("pids", pids, "a whole number", int, 8, 4_000_000)
+        if channel not in ("directory", "fuse"):
+            raise InvalidArgumentError(f"channel is 'directory' or 'fuse', not {channel!r}.")
         self.id = id
+        self.channel = channel
         self.read_only = read_only
         self.toolchains = [os.path.abspath(os.path.expanduser(folder)) for folder in toolchains]
+        self.memory, self.cpus, self.pids = memory, cpus, pids
         self.sleep_after = sleep_after
+        self.max_idle = max_idle
         for folder in self.toolchains:
             if folder == "/tmp" or any(os.path.commonpath([folder, path]) in (folder, path) for path in _RESERVED):
                 raise InvalidArgumentError(f"{folder} cannot be a toolchain: the container has its own. Move it.")
@@ -55,11 +79,14 @@ class Container:
         )
 
     def start(self, context: Context) -> Session:
-        from workstead.backends._container.lifetime import Settings
         from workstead.backends._container.session import Containers, ContainerSession
 
-        settings = Settings(self.id, self.read_only, tuple(self.toolchains), self.sleep_after)
-        return ContainerSession(context._service(Containers), settings)
+        return ContainerSession(context._service(Containers), self._settings())
+
+    def _settings(self) -> "Settings":
+        from workstead.backends._container.lifetime import Settings
+
+        return Settings(id=self.id, **self._options() | {"toolchains": tuple(self.toolchains)})
 
     @cached_property
     def _own_programs(self) -> Collection[str]:
@@ -70,10 +97,15 @@ class Container:
         return programs
 
     def _options(self) -> dict[str, Any]:
-        return {"read_only": self.read_only, "toolchains": self.toolchains, "sleep_after": self.sleep_after}
+        return {name: getattr(self, name) for name in _OPTIONS}
 
     def _not_installed(self) -> str | None:
         return missing_bubblewrap()
+
+
+def _check(name: str, value: Any, meaning: str, kind: Any, least: float, most: float) -> None:
+    if isinstance(value, bool) or not (isinstance(value, kind) and least <= value <= most):
+        raise InvalidArgumentError(f"{name} is {meaning} from {least:,} to {most:,}, not {value!r}.")
 
 
 def missing_bubblewrap() -> str | None:

@@ -31,9 +31,18 @@ class Walls(NamedTuple):
     read_only_paths: Sequence[bytes]
     hidden_in_mounts: Mapping[bytes, int]  # each one's mode
     secret_files: Sequence[tuple[str, bytes]]
+    files: Sequence[tuple[str, bytes]] = ()
 
 
-def launch(walls: Walls, control: int, info: int, info_read: int) -> "subprocess.Popen[bytes]":
+class Harness(NamedTuple):
+    """What holds a container from outside."""
+
+    undertaker: int  # its pipe
+    cgroups: Sequence[Path]  # the files by which to join them
+    shared_memory: int  # the size of /dev/shm
+
+
+def launch(walls: Walls, harness: Harness, control: int, info: int, info_read: int) -> "subprocess.Popen[bytes]":
     """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process.
 
     bubblewrap gets both ends of the pipe `info`. If we died and left it no reader, SIGPIPE would end it half way,
@@ -42,7 +51,7 @@ def launch(walls: Walls, control: int, info: int, info_read: int) -> "subprocess
     if problem := missing_bubblewrap():
         raise UnavailableError(problem)
     system = host_system(walls.home)
-    files = system.files | {f"{OWN}/supervisor.py": Path(__file__).with_name("supervisor.py").read_bytes()}
+    files = system.files | dict(walls.files)
     passed = [control, info, info_read]
     with ExitStack() as closing:
 
@@ -57,14 +66,14 @@ def launch(walls: Walls, control: int, info: int, info_read: int) -> "subprocess
         for name, data in walls.secret_files:  # the root is in memory, so these reach no disk
             options += ["--perms", "0755", "--dir", "/secrets"]
             options += ["--perms", "0400", "--file", as_descriptor(data), f"/secrets/{name}"]
-        options += _mounts(walls)
+        options += _mounts(walls, harness.shared_memory)
         # Options go by descriptor, to keep the host's paths out of the process list.
         arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
         supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control), str(info_read)]
         return subprocess.Popen(
-            [*_guard_devices(), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
+            [*_preamble(harness.cgroups), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=harness.undertaker,
             stderr=subprocess.PIPE,
             pass_fds=passed,
             cwd="/",
@@ -81,9 +90,10 @@ def memory_file(data: bytes) -> int:
     return fd
 
 
-def _mounts(walls: Walls) -> list[str]:
+def _mounts(walls: Walls, shared_memory: int) -> list[str]:
     bind = "--ro-bind" if walls.read_only else "--bind"
     options = ["--proc", "/proc", "--dev", "/dev", "--bind", str(walls.scratch), "/tmp"]
+    options += ["--perms", "1777", "--size", str(shared_memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
     options += [bind, str(walls.directory / "workspace"), "/workspace"]
     options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
     options += _inside_trees(walls, bind)
@@ -124,18 +134,21 @@ def _path(path: bytes) -> Path:
     return Path(os.fsdecode(path))
 
 
-def _guard_devices() -> list[str]:
-    """Root owns the host's /dev/null and its kin, and needs no capability to `chmod` them from inside.
+def _preamble(cgroups: Sequence[Path]) -> list[str]:
+    """A shell that reports to the undertaker, joins the cgroups, and becomes the command that follows.
 
+    Root owns the host's /dev/null and its kin, and needs no capability to `chmod` them from inside.
     bubblewrap cannot bind a device read-only and leave it usable, but it keeps that flag if it finds it set.
     """
+    join = 'echo $$; while [ "$1" != -- ]; do echo 0 2>/dev/null >"$1"; shift; done; shift; '
+    become, arguments = 'exec "$@" >/dev/null', ["sh", *map(str, cgroups), "--"]
     if os.stat("/dev/null").st_uid != os.geteuid():
-        return []
+        return ["/bin/sh", "-c", join + become, *arguments]
     unshare = shutil.which("unshare", path=os.defpath)
     if unshare is None:
         raise UnavailableError("As root, the container needs `unshare`. Install util-linux, or run as another user.")
-    remount = 'mount -n -o remount,bind,ro /dev && exec "$@"'
-    return [unshare, "--user", "--map-root-user", "--mount", "sh", "-c", remount, "sh"]
+    script = f"{join}mount -n -o remount,bind,ro /dev >&2 && {become}"
+    return [unshare, "--user", "--map-root-user", "--mount", "sh", "-c", script, *arguments]
 
 
 def explain_failure(stderr: str, walls: Walls) -> UnavailableError:

@@ -6,14 +6,19 @@ from typing import NamedTuple
 
 from workstead._errors import BusyError, Error
 from workstead._fs.authority import Warden
-from workstead._fs.mirror import Mirror
+from workstead._fs.last_use import note_use
+from workstead._fs.mirror import Collected, Mirror
+from workstead._fs.mounts import Mounts
 from workstead._host.timers import Timer
 from workstead._policy.gate import inside_gate
 from workstead._runtime.records import StepRecord
+from workstead.backends._container.background import Background
 from workstead.backends._container.bubblewrap import Walls
+from workstead.backends._container.limits import Events, Limits
 from workstead.backends._container.sandbox import Sandbox
 
 _MOST_READ_ONLY_MOUNTS = 100  # each slows the start; changes to the rest are refused when they are collected
+_ENDED = "the container was ended, by the policy or from outside"
 
 
 class Settings(NamedTuple):
@@ -26,6 +31,13 @@ class Settings(NamedTuple):
     # A run that has secret files gets a container to itself, which ends with it.
     secret_files: tuple[tuple[str, bytes], ...] = ()
     only_for: str | None = None
+    channel: str = "directory"
+    resident: bool = False  # its processes are frozen between runs, and do not hold it up
+    files: tuple[tuple[str, bytes], ...] = ()  # more read-only files, by absolute path
+    max_idle: float = 3600.0
+    memory: int | None = None
+    cpus: float | None = None
+    pids: int | None = None
 
 
 class Lifetime:
@@ -38,6 +50,16 @@ class Lifetime:
         self._users = 0
         self._last_active = 0.0
         self._sleep: Timer | None = None
+        self._background = Background(mirror.ledger.folder, settings.id, settings.max_idle, self._end_if_unused)
+        self._telling = threading.Lock()
+        self._told = Events()  # of this container's limits
+        self._watching: dict[str, tuple[Sandbox, Events]] = {}  # by run, with what had been told when it began
+        self._caveats: list[str] = []
+        self.limits_in_force: dict[str, str | None] = {}  # on the container that started last
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        return self._sandbox
 
     @property
     def is_up(self) -> bool:
@@ -68,11 +90,27 @@ class Lifetime:
                 self._users += 1
             try:
                 if self._mirror.begin(started, sandbox, warden):
+                    with self._telling:
+                        self._watching[started.id] = (sandbox, self._told)
+                    if sandbox.has_processes():
+                        sandbox.limiter.patrol(making_room=True)
+                    sandbox.thaw()
                     return sandbox
             except BaseException:
                 self.leave()
                 raise
             self.leave()
+
+    def end(self, ended: StepRecord) -> Collected:
+        """Commit a run, and name the limits that were met while it ran."""
+        with self._telling:
+            sandbox, before = self._watching.pop(ended.id)
+            now = sandbox.limiter.events()
+            said = [*self._caveats, *sandbox.limiter.notices(before, now)]
+            if sandbox is self._sandbox:
+                self._told, self._caveats = now, []
+        changes, notices = self._mirror.end(ended.noting(said) if said else ended)
+        return Collected(changes, [*said, *notices])
 
     def leave(self) -> None:
         with self._lock:
@@ -80,19 +118,27 @@ class Lifetime:
             if self._settings.only_for:
                 self._stop_and_log()
                 return
+            if self._settings.resident and self._sandbox and not self._users:
+                self._sandbox.freeze()
+            elif (sandbox := self._sandbox) and sandbox.alive and not self._users:
+                self._background.follow(sandbox.is_in_use, may_begin=True)
+                note_use(self._mirror.ledger.folder)
         self._plan_sleep()
 
     def close(self) -> None:
         with self._lock:
-            self._stop()
+            self._stop("the workspace was closed")
 
     def _start(self) -> None:
         mirror = self._mirror
         self._paths_key = mirror.ledger.authority.rules.paths_key
-        sandbox = self._sandbox = Sandbox(mirror.ledger.recorder, self._plan_sleep)
+        limits = Limits(self._settings.memory, self._settings.cpus, self._settings.pids)
+        sandbox = self._sandbox = Sandbox(mirror.ledger.recorder, limits, self._notice_change)
+        self._told = Events()
         try:
-            if mirror.admit(sandbox):
+            if mirror.admit(sandbox, self._settings.channel):
                 sandbox.start(self._walls(), mirror.tenancy.ownership.fileno())
+                self._caveats, self.limits_in_force = sandbox.limiter.caveats(), sandbox.limiter.in_force
                 return
         except BaseException:
             self._stop()
@@ -101,29 +147,47 @@ class Lifetime:
 
     def _walls(self) -> Walls:
         mirror, settings, ledger = self._mirror, self._settings, self._mirror.ledger
+        mounts = ledger.mounts if settings.channel == "directory" else Mounts({}, ledger.folder)  # FUSE serves them
         return Walls(
             directory=mirror.directory.root,
             scratch=ledger.scratch.directory,
             home=mirror.home,
             read_only=settings.read_only,
             toolchains=settings.toolchains,
-            mounts={point: mounted.directory for point, mounted in ledger.mounts.items()},
+            mounts={point: mounted.directory for point, mounted in mounts.items()},
             read_only_paths=mirror.read_only_tops(_MOST_READ_ONLY_MOUNTS),
-            hidden_in_mounts={
-                path: node.mode for path, node in ledger.mounts.covered_by(ledger.authority.rules.hidden)
-            },
+            hidden_in_mounts={path: node.mode for path, node in mounts.covered_by(ledger.authority.rules.hidden)},
             secret_files=settings.secret_files,
+            files=settings.files,
         )
 
-    def _stop(self) -> None:
+    def _stop(self, why: str = _ENDED) -> None:
         sandbox, self._sandbox = self._sandbox, None
         try:
             if sandbox is not None:
+                self._background.follow(sandbox.is_in_use, may_begin=False)
+                self._background.lose(why)
                 sandbox.close()
                 self._mirror.dismiss(sandbox)
         finally:
             if self._sleep is not None:
                 self._sleep.cancel()
+
+    def _notice_change(self) -> None:
+        if sandbox := self._sandbox:
+            self._background.follow(sandbox.is_in_use, may_begin=False)
+            if not sandbox.alive:
+                self._background.lose(_ENDED)
+            with self._telling:
+                if not self._users:
+                    before, self._told = self._told, sandbox.limiter.events()
+                    self._background.tell(sandbox.limiter.notices(before, self._told))
+        self._plan_sleep()
+
+    def _end_if_unused(self) -> None:
+        with self._lock:
+            if not self._users and self._background.has_idled:
+                self._stop_and_log(f"the workspace was not used for {self._settings.max_idle:g} seconds (max_idle)")
 
     def _plan_sleep(self) -> None:
         self._mirror.tenancy.publish()
@@ -138,9 +202,9 @@ class Lifetime:
             if rested and self._sandbox and not self._users and not self._sandbox.has_processes():
                 self._stop_and_log()
 
-    def _stop_and_log(self) -> None:
+    def _stop_and_log(self, why: str = _ENDED) -> None:
         try:
-            self._stop()
+            self._stop(why)
         except (OSError, Error) as error:
             import logging
 

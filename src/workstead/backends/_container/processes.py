@@ -2,11 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+import resource
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+_STOP_SECONDS = 0.2
+_KILL_SECONDS = 5.0
+_RLIMIT_LOCKS = 10  # with which the supervisor marks each run's processes
 _SHARED_MAPPING = re.compile(rb"^\S+ .w.s \S+ \S+ (\d+)", re.MULTILINE)  # in /proc/PID/maps, with its inode
+_ANY_SHARED_MAPPING = re.compile(rb"^\S+ ...s \S+ \S+ (\d+)", re.MULTILINE)
 
 
 def mapped_inodes(init: int) -> set[int]:
@@ -14,6 +21,19 @@ def mapped_inodes(init: int) -> set[int]:
     for process in _beneath(init):
         with suppress(OSError):
             found.update(map(int, _SHARED_MAPPING.findall((process / "maps").read_bytes())))
+    return found
+
+
+def held_inodes(init: int) -> set[int]:
+    """Of every file that is open, or in a shared mapping, whether or not it can be written just now."""
+    found: set[int] = set()
+    for process in _beneath(init):
+        with suppress(OSError):
+            found.update(map(int, _ANY_SHARED_MAPPING.findall((process / "maps").read_bytes())))
+        with suppress(OSError):
+            for name in os.listdir(f"{process}/fd"):
+                with suppress(OSError):
+                    found.add(os.stat(f"{process}/fd/{name}").st_ino)
     return found
 
 
@@ -37,11 +57,85 @@ def cpu_seconds(init: int) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def commands(init: int) -> list[int]:
+    """Every process but process 1, parents first."""
+    return [int(process.name) for process in _beneath(init)][1:]
+
+
+def suspend(find: Callable[[], Iterable[int]]) -> list[int]:
+    """Stop what `find` lists, until it lists no more. Returns those that were not stopped already."""
+    seen: set[int] = set()
+    stopped: list[int] = []
+    give_up = time.monotonic() + _KILL_SECONDS
+    while time.monotonic() < give_up and (fresh := [pid for pid in find() if pid not in seen]):
+        seen.update(fresh)
+        for pid in fresh:
+            if _state(pid) != b"T":
+                send([pid], signal.SIGSTOP)
+                stopped.append(pid)
+        deadline = time.monotonic() + _STOP_SECONDS  # one that is in the middle of a fork finishes it first
+        while any(_state(pid) == b"R" for pid in fresh) and time.monotonic() < deadline:
+            time.sleep(0.0005)
+    return stopped
+
+
+def tasks(init: int) -> int:
+    """Processes and threads, less process 1."""
+    return sum(map(_threads, commands(init)))
+
+
+def kill_largest_run(init: int) -> None:
+    """All are stopped first, or each death would only make room for another fork."""
+    sizes: dict[int | None, int] = {}
+    for pid in commands(init):
+        sizes[mark] = sizes.get(mark := _mark(pid), 0) + _threads(pid)
+    sizes.pop(None, None)
+    if not sizes:
+        return
+    largest = max(sizes, key=sizes.__getitem__)
+
+    def members() -> list[int]:
+        return [pid for pid in commands(init) if _mark(pid) == largest]
+
+    suspend(members)
+    deadline = time.monotonic() + _KILL_SECONDS
+    while (left := members()) and time.monotonic() < deadline:  # they count until process 1 has reaped them
+        send(left, signal.SIGKILL)
+        time.sleep(0.005)
+
+
+def _mark(pid: int) -> int | None:
+    try:
+        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    except OSError:
+        return None
+
+
+def _threads(pid: int) -> int:
+    try:
+        return os.stat(f"/proc/{pid}/task").st_nlink - 2
+    except OSError:
+        return 0
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _state(pid: int) -> bytes:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1]
+    except OSError:
+        return b""
+
+
 def _beneath(init: int) -> Iterator[Path]:
     waiting = [init]
     while waiting:
         yield (process := Path("/proc", str(waiting.pop())))
         with suppress(OSError):
-            for listing in process.glob("task/*/children"):
-                with suppress(OSError):
-                    waiting += map(int, listing.read_bytes().split())
+            for thread in os.listdir(f"{process}/task"):
+                with suppress(OSError), open(f"{process}/task/{thread}/children", "rb", buffering=0) as listing:
+                    waiting += map(int, listing.readall().split())

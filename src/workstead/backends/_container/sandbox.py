@@ -7,22 +7,27 @@ import signal
 import socket
 import threading
 import time
+from array import array
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from workstead._audit.recorder import Recorder
 from workstead._errors import UnavailableError
 from workstead.backends._container import processes
-from workstead.backends._container.bubblewrap import Walls, explain_failure, launch
+from workstead.backends._container.bubblewrap import Harness, Walls, explain_failure, launch
+from workstead.backends._container.limits import Limiter, Limits
+from workstead.backends._container.undertaker import Undertaker
 
 _START_SECONDS = 30
+_PATROL_MILLISECONDS = 250
 
 
 class Sandbox:
     """A thread of its own launches the container, listens to it, and reaps it."""
 
-    def __init__(self, recorder: Recorder, on_change: Callable[[], None]) -> None:
-        """`on_change` is called, and must not block, when the last process ends or the container does."""
+    def __init__(self, recorder: Recorder, limits: Limits, on_change: Callable[[], None]) -> None:
+        """`on_change` must not block. It is called when the last process or the container ends, or a limit is met."""
+        self.limiter = Limiter(limits)
         self._recorder = recorder
         self._on_change = on_change
         self._control, self._theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -35,6 +40,7 @@ class Sandbox:
         self._failure: Exception | None = None
         self._keeper = threading.Thread(target=self._keep, name="workstead-container", daemon=True)
         self._metered = (0.0, 0.0)  # the clock and the processes' CPU time, as far as they have been counted
+        self._frozen: list[int] | None = None
         self.alive = False
         self.stopped = False
 
@@ -46,9 +52,15 @@ class Sandbox:
             raise UnavailableError(f"The container did not start in {_START_SECONDS} seconds. Run `workstead doctor`.")
         if self._failure and not self.stopped:
             raise self._failure
-        # Not sooner: a container that is orphaned while it starts may never end, and would keep the lock.
-        with suppress(OSError):  # then it has ended, which its first run finds out
-            socket.send_fds(self._control, [b"hold"], [ownership])
+        with ExitStack() as closing, suppress(ProcessLookupError, ConnectionError):  # its first run finds that out
+            if self._init is None or self.stopped:
+                return
+            self.limiter.bind(self._init_pid)
+            held = [ownership]
+            with suppress(OSError):  # only root can, and only root's container cannot open it for itself
+                held.append(os.open(f"/proc/{self._init_pid}/oom_score_adj", os.O_RDWR))
+                closing.callback(os.close, held[-1])
+            socket.send_fds(self._control, [b"hold"], held)
 
     def takes_runs(self) -> bool:
         """Its socket hangs up as it dies, well before it has been reaped and stops being `alive`."""
@@ -59,13 +71,33 @@ class Sandbox:
         return False
 
     def has_processes(self) -> bool:
-        return self.alive and self._idle_after != self._started
+        return self._is_occupied() and self._frozen is None
+
+    def _is_occupied(self) -> bool:
+        return self.alive and self.is_in_use()
+
+    def is_in_use(self) -> bool:
+        """Whether it has processes, or had when it ended."""
+        return self._idle_after != self._started
+
+    def freeze(self) -> None:
+        """By signal: version 1's freezer would keep its processes even from SIGKILL, and so past our own death."""
+        if self.has_processes():
+            self._frozen = processes.suspend(lambda: processes.commands(self._init_pid))
+
+    def thaw(self) -> None:
+        frozen, self._frozen = self._frozen, None
+        if frozen:
+            processes.send(set(frozen).intersection(processes.commands(self._init_pid)), signal.SIGCONT)
 
     def mapped_inodes(self) -> set[int]:
-        return processes.mapped_inodes(self._init_pid) if self.has_processes() else set()
+        return processes.mapped_inodes(self._init_pid) if self._is_occupied() else set()
+
+    def held_inodes(self) -> set[int]:
+        return processes.held_inodes(self._init_pid) if self._is_occupied() else set()
 
     def nameless_bytes(self) -> int:
-        if not self.has_processes():
+        if not self._is_occupied():
             return 0
         return processes.nameless_bytes(self._init_pid, self.walls.directory.stat().st_dev)
 
@@ -74,12 +106,17 @@ class Sandbox:
             self._started += 1
             socket.send_fds(self._control, [b"run"], descriptors)
 
+    def request_sockets(self, reply: int) -> None:
+        """The supervisor answers on `reply` with sockets of the container's own network."""
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [reply]))]
+        self._control.sendmsg([b"sockets"], rights, socket.MSG_DONTWAIT)  # `send_fds` would drop the flag
+
     def note_idle(self, after_runs: int) -> None:
         with self._lock:
             self._idle_after = max(self._idle_after, after_runs)
 
     def kill(self) -> None:
-        if self.has_processes():  # the kernel keeps no account of those that die with process 1
+        if self._is_occupied():  # the kernel keeps no account of those that die with process 1
             self._meter()
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
@@ -103,7 +140,14 @@ class Sandbox:
         self._metered = (time.monotonic(), 0.0)
         self._recorder.meters.add(self._meter)
         try:
-            self._launch_and_listen()
+            undertaker = Undertaker(self.limiter.groups.folders)  # before there is anything to leave behind
+            try:
+                harness = Harness(undertaker.pipe.fileno(), self.limiter.prepare(), self.limiter.memory // 2)
+                self._launch_and_listen(harness)
+            finally:
+                self.limiter.events()  # while they can still be read
+                self.limiter.groups.remove()
+                undertaker.dismiss()
         except UnavailableError as error:
             self._failure = error
         except OSError as error:
@@ -115,11 +159,11 @@ class Sandbox:
             self._ready.set()
             self._on_change()
 
-    def _launch_and_listen(self) -> None:
+    def _launch_and_listen(self, harness: Harness) -> None:
         info_read, info_write = os.pipe()
         with open(info_read, "rb") as info:
             with self._theirs, open(info_write, "wb"):
-                process = launch(self.walls, self._theirs.fileno(), info_write, info_read)
+                process = launch(self.walls, harness, self._theirs.fileno(), info_write, info_read)
             # bubblewrap waits for process 1, and the kernel holds that back until all the others are gone.
             with process:
                 with suppress(OSError, ValueError):
@@ -148,11 +192,20 @@ class Sandbox:
         self._recorder.count("cpu_seconds", max(0.0, cpu_seconds - counted))
 
     def _listen(self) -> None:
+        poller, events = select.poll(), self.limiter.events()
         with suppress(OSError, ValueError):
-            while message := self._control.recv(64):
-                self.note_idle(int(message.removeprefix(b"idle ")))
-                self._ready.set()
-                self._on_change()
+            poller.register(self._control, select.POLLIN)
+            while True:
+                if poller.poll(_PATROL_MILLISECONDS):
+                    if not (message := self._control.recv(64)):
+                        return
+                    self.note_idle(int(message.removeprefix(b"idle ")))
+                    self._ready.set()
+                    self._on_change()
+                elif self.has_processes():
+                    self.limiter.patrol()
+                    if events != (events := self.limiter.events()):
+                        self._on_change()
 
 
 def _first_object(read: Callable[[], bytes]) -> dict[str, int]:

@@ -4,6 +4,7 @@ import glob
 import importlib.util
 import os
 import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _PUBLIC_IN_ETC = (
     "java-*",
     "ld.so.cache",
     "ld-musl-*.path",
+    "matplotlibrc",
     "mime.types",
     "os-release",
     "pki/ca-trust/extracted",
@@ -76,7 +78,7 @@ def host_system(home: Path) -> System:
     files = {path: text.encode() for path, text in _GENERATED.items()}
     files[environment.BUNDLE], files[environment.AUTHORITY] = container_trust(home)
     files[environment.NODE_PRELOAD] = Path(__file__).with_name("fetch.cjs").read_bytes()
-    files[f"{OWN}/census.py"] = Path(__file__).with_name("census.py").read_bytes()  # the supervisor's
+    files |= _supervisor()
     python = next(([path] for path in SYSTEM_PYTHONS if _is_visible(path)), None)
     if python is None:
         python = [f"{OWN}/bin/python3"]
@@ -95,6 +97,13 @@ def host_system(home: Path) -> System:
     if git := next(filter(_is_visible, ("/usr/local/bin/git", "/usr/bin/git")), None):
         files[f"{OWN}/git/bin/git"] = Path(__file__).with_name("git.sh").read_bytes().replace(b"@GIT@", git.encode())
     return System(mounts, files, python)
+
+
+@cache
+def _supervisor() -> dict[str, bytes]:
+    """The modules here that run inside. They alone put off their annotations, for the sake of an old Python."""
+    sources = {f"{OWN}/{path.name}": path.read_bytes() for path in Path(__file__).parent.glob("*.py")}
+    return {path: source for path, source in sources.items() if b"\nfrom __future__ import annotations" in source}
 
 
 def hidden(folder: str) -> list[str]:
