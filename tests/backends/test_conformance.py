@@ -10,3 +10,8 @@ class TestShell(BackendSuite):
 class TestContainer(BackendSuite):
     def make_backend(self, **options):
         return Container(**options)
+
+
+class TestContainerOnFuse(BackendSuite):
+    def make_backend(self, **options):
+        return Container(channel="fuse", **options)

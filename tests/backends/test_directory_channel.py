@@ -1,10 +1,9 @@
-"""The database and the container's directory agree, whichever side changes and however."""
+"""The database and the container agree, on both channels, whichever side changes and however."""
 
 import contextlib
 import os
 import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -15,10 +14,23 @@ from helpers import eventually, folder_of, real_tree, stored_tree
 from workstead.backends import Container
 
 
+only_in_a_directory = pytest.mark.parametrize("channel", ["directory"])
+
+
+@pytest.fixture(params=["directory", "fuse"])
+def channel(request):
+    return request.param
+
+
 @pytest.fixture
-def ws():
-    with workstead.open("acme/test", backends=[Container(sleep_after=60)]) as workspace:
+def ws(channel):
+    with workstead.open("acme/test", backends=[Container(channel=channel, sleep_after=60)]) as workspace:
         yield workspace
+
+
+def seen_inside(ws):
+    """What the container has at /workspace."""
+    return ws.runtime._mirror.directory.root / "workspace"
 
 
 def changes(result):
@@ -58,6 +70,7 @@ def test_any_name_crosses_both_ways(ws):
     assert ws.fs.read_bytes(name + b".copy") == b"x"
 
 
+@only_in_a_directory
 def test_what_cannot_be_stored_is_reported(ws):
     ws.fs.write_text("was-a-file", "x")
     result = ws.run("rm was-a-file; mkfifo pipe was-a-file; echo x > plain")
@@ -65,6 +78,7 @@ def test_what_cannot_be_stored_is_reported(ws):
     assert "/workspace/pipe" in result.notices[0]
 
 
+@only_in_a_directory
 def test_a_tree_deeper_than_any_path_harms_nothing(ws, home):
     result = ws.run("""python -c "
 import os
@@ -76,6 +90,7 @@ for _ in range(2500):
     assert not list((home / "work").glob("*/"))
 
 
+@only_in_a_directory
 def test_holes_take_no_room_on_either_side(ws, home):
     ws.run("truncate -s 200M sparse; echo end >> sparse")
     assert sum(path.stat().st_size for path in folder_of(home).glob("workspace.db*")) < 2_000_000
@@ -114,6 +129,7 @@ def test_an_edit_does_not_trample_a_write_that_is_yet_to_be_saved(ws):
 
 @pytest.mark.parametrize("while_open", [False, True])
 @pytest.mark.parametrize("victim", ["directory", "directory/workspace", "directory.index", "tmp"])
+@only_in_a_directory
 def test_all_but_the_database_can_be_deleted(ws, home, victim, while_open):
     ws.run("mkdir d; echo kept > d/f")
     with workstead.open("acme/test") as other:
@@ -125,6 +141,7 @@ def test_all_but_the_database_can_be_deleted(ws, home, victim, while_open):
         assert (result.stdout, result.exit_code, result.changes) == ("kept\n", 0, [])
 
 
+@only_in_a_directory
 def test_what_happens_to_an_idle_directory_is_put_right(ws, home):
     ws.run("mkdir d e; echo 1 > d/f; echo 2 > e/f; echo 3 > g")
     before = stored_tree(ws)
@@ -173,18 +190,19 @@ CALLS = {
 ACTIONS = st.lists(st.tuples(st.sampled_from(sorted(COMMANDS)), PATHS, PATHS), max_size=8)
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", 60)), derandomize=True, database=None, deadline=None)
+@pytest.mark.parametrize("channel", ["directory", "fuse"])
+@settings(max_examples=int(os.environ.get("EXAMPLES", 40)), derandomize=True, database=None, deadline=None)
 @given(st.lists(st.tuples(ACTIONS, ACTIONS, st.booleans()), min_size=3, max_size=6))
-def test_both_sides_agree_after_any_changes(rounds):
+def test_both_sides_agree_after_any_changes(channel, rounds):
     with (
         tempfile.TemporaryDirectory() as home,
-        workstead.open("acme/test", home=home, backends=[Container(sleep_after=60)]) as ws,
+        workstead.open("acme/test", home=home, backends=[Container(channel=channel, sleep_after=60)]) as ws,
     ):
-        directory = folder_of(Path(home)) / "directory/workspace"
         for inside, outside, at_once in rounds:
             script = "".join(COMMANDS[kind].format(*paths) + "\n" for kind, *paths in inside)
             run = ws.runtime.exec(f"{script}echo done; read", stdin=workstead.PIPE)
             next(event for event in run if event.stream == "stdout")
+            directory = seen_inside(ws)
             if not at_once:
                 run.close_stdin()
                 assert run.result().notices == []
@@ -206,9 +224,9 @@ def test_files_and_background_processes_see_each_other(ws):
     eventually(lambda: ws.fs.read_text("log") == "ready\nstopped\n")
 
 
-def test_a_background_write_never_replaces_a_later_edit(ws, home):
+def test_a_background_write_never_replaces_a_later_edit(ws):
     ws.run("(sleep 0.1; echo older > f; touch done; sleep 100) &")
-    eventually((folder_of(home) / "directory/workspace/done").exists)
+    eventually((seen_inside(ws) / "done").exists)
     ws.fs.write_text("f", "newer")
     assert ws.run("cat f").stdout == ws.fs.read_text("f") == "newer"
 
@@ -243,6 +261,7 @@ for text in (b"BBBB", b"CCCC"):
     assert ws.fs.read_text("data") == "CCCC"
 
 
+@only_in_a_directory
 def test_a_fifo_is_reported_once_and_gives_way(ws):
     assert ws.run("mkdir d; mkfifo p d/q").notices
     assert ws.run("true").notices == []
