@@ -19,7 +19,7 @@ from workstead._fs.mirror import Mirror
 from workstead._fs.secret_files import SecretFiles
 from workstead._host.timers import Timer
 from workstead._policy.refusals import RefusedError
-from workstead._runtime import kernel_refusals
+from workstead._runtime import kernel_refusals, losses
 from workstead._runtime.admission import Admission
 from workstead._runtime.backend import Backend, Session
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError, Variables
@@ -135,7 +135,7 @@ class Execution:
             job._explain(self._plan.refusal)
             return self._commit(job, self._result(job, self._run._signals.ended_by or "refused"))
         try:
-            exit_code = self._start(self._plan.backend).run(job)
+            exit_code = self._run_job(job)
         except BaseException as error:
             job.on_signal(None)
             return self._failed(job, error)
@@ -148,6 +148,15 @@ class Execution:
             kernel_refusals.report(job, exit_code)
         status = "cancelled" if self._run._callers_error else self._run._signals.status(exit_code)
         return self._commit(job, self._result(job, status, exit_code))
+
+    def _run_job(self, job: Job) -> int:
+        try:
+            return self._start(self._plan.backend).run(job)
+        finally:
+            # What a backend in the container keeps is about its live processes, which no refused step takes back.
+            if job._collect and job._variables.kept is not None:
+                with suppress(OSError), self._ledger.store.exclusive():
+                    job._variables.store(job.id)
 
     def _failed(self, job: Job, error: BaseException) -> Result:
         if job._collect is None:
@@ -185,13 +194,14 @@ class Execution:
         scratch = " What it did in /tmp stands." * (b"/tmp" in self._started.target)
         since = " since its last checkpoint" * bool(checkpoints)
         job._explain(f"{cause}. None of this run's changes{since} were saved.{scratch}")
-        result = replace(self._result(job, status), value=None)
+        result = replace(self._result(job, status), value=None, images=[])
         self._ledger.abandon(job._view.stage.chunks, disk_full=disk_full)
         with suppress(OSError):  # there may be no room even for the record
             commit_record(self._ledger, self._record(result))
         return replace(result, changes=changes_of(store.deltas_of(checkpoints)))
 
     def _result(self, job: Job, status: Status, exit_code: int = 1) -> Result:
+        self._warden.notices += losses.take(self._ledger.folder)
         output = self._run._output
         return Result(
             id=job.id,
@@ -204,6 +214,7 @@ class Execution:
             truncated=output.truncated,
             notices=[*job._notices, *self._warden.notices],
             value=job.value,
+            images=getattr(job, "images", []),
         )
 
     def _commit(self, job: Job, result: Result) -> Result:

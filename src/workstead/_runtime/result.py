@@ -24,6 +24,12 @@ class Route(NamedTuple):
     reason: str
 
 
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str  # such as image/png
+    data: bytes = field(repr=False)
+
+
 @dataclass(frozen=True)
 class Result:
     """How a run ended. Its changes are durable by the time this exists."""
@@ -39,6 +45,7 @@ class Result:
     notices: list[str] = field(default_factory=list)
     value: Any = None
     changes: list[Change] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)  # a cell's figures, which its step does not keep
 
     @cached_property
     def stdout(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from workstead._runtime.backend import Backend, BashBackend
 from workstead._runtime.result import Result
-from workstead._tools.limits import LINES_LIMIT, clipped
+from workstead._tools.limits import LINES_LIMIT, clipped, counted
 from workstead._tools.names import shown_briefly
 from workstead._tools.result import ToolResult
 from workstead._tools.tool import Call, Tool, object_of, string
@@ -54,7 +54,7 @@ def execute(call: Call, command: str, backend: str, timeout: float) -> ToolResul
     finally:
         run.kill()  # if the caller was interrupted, nobody is left to wait for it
     text = "\n".join([*_output(result), *_notes(result), _ending(result, timeout)])
-    return ToolResult(text, is_error=result.status != "completed" or result.exit_code != 0)
+    return ToolResult(text, is_error=result.status != "completed" or result.exit_code != 0, images=result.images)
 
 
 def _output(result: Result) -> list[str]:
@@ -66,6 +66,8 @@ def _output(result: Result) -> list[str]:
         parts.append("[stderr]\n" + _both_ends(stderr, max(half, _OUTPUT_LIMIT - len(stdout))))
     if result.value is not None:
         parts.append("[value]\n" + _both_ends(json.dumps(result.value, ensure_ascii=False, default=repr), half // 2))
+    if result.images:
+        parts.append(f"[{counted(len(result.images), 'image')}]")
     return parts or ["[no output]"]
 
 

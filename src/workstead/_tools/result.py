@@ -2,11 +2,7 @@
 
 from dataclasses import dataclass, field
 
-
-@dataclass(frozen=True, slots=True)
-class Image:
-    media_type: str  # such as image/png
-    data: bytes = field(repr=False)
+from workstead._runtime.result import Image as Image
 
 
 @dataclass(frozen=True, slots=True)

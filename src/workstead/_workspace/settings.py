@@ -11,13 +11,14 @@ from workstead._fs.mounts.mount import Mount, checked
 from workstead._home.names import is_valid_part
 from workstead._policy.gate import GateFunction
 from workstead._runtime.backend import Backend
-from workstead.backends import Container, JavaScript, Python, Shell
+from workstead.backends import Container, JavaScript, Kernel, Python, Shell
 
-_KINDS: dict[str, type[Shell | Container | JavaScript | Python]] = {
+_KINDS: dict[str, type[Shell | Container | JavaScript | Python | Kernel]] = {
     "shell": Shell,
     "container": Container,
     "javascript": JavaScript,
     "python": Python,
+    "kernel": Kernel,
 }
 
 

@@ -1,0 +1,123 @@
+"""Run each cell as a command in the kernel's container, and say what became of the variables."""
+
+import json
+import os
+import re
+import signal
+from functools import cache
+from pathlib import Path
+
+from workstead._errors import InvalidArgumentError
+from workstead._runtime.job import BackendDiedError, Job
+from workstead._runtime.request import ENVIRONMENT
+from workstead.backends._container.lifetime import Settings
+from workstead.backends._container.session import Containers, ContainerSession
+from workstead.backends._container.system import OWN
+from workstead.backends._kernel.client_job import GRACE_SECONDS, ClientJob
+from workstead.backends._kernel.turns import Turns
+
+_PACKAGE = f"{OWN}/kernel/workstead_kernel"
+_RESET = re.compile(r"\A(\s*)%reset(?: -f)?[ \t]*(?=\r?\n|\Z)")
+_HAS_RUN = b"a cell has run"
+_NO_SECRET_FILES = (
+    "The kernel takes no secret_files, since its variables would keep them past the run. "
+    "Use the container backend, or grant a secret with ws.secrets."
+)
+
+
+class KernelSession:
+    def __init__(self, containers: Containers, settings: Settings) -> None:
+        self._settings = settings
+        self._container = ContainerSession(containers, settings._replace(resident=True, files=_program()))
+        self._turns = Turns()
+
+    def run(self, job: Job) -> int:
+        if job._secret_files:
+            raise InvalidArgumentError(_NO_SECRET_FILES)
+        if stopped_by := self._turns.wait(job):
+            return 128 + stopped_by
+        try:
+            return self._run_cell(job)
+        finally:
+            # The turn lasts until the step is committed, or the next cell's writes would be listed under this one.
+            leave = job._after_commit
+
+            def leave_and_pass_on() -> None:
+                try:
+                    leave()
+                finally:
+                    self._turns.pass_on()
+
+            job._after_commit = leave_and_pass_on
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _run_cell(self, job: Job) -> int:
+        source, is_reset = _RESET.subn(r"\1", job.source.removeprefix("\ufeff"))
+        command = f"exec python3 -I -S {_PACKAGE}/client.py {'reset' if is_reset else 'keep'}"
+        client = ClientJob(job, command, self._cell(job, source))
+        try:
+            exit_code = self._container.run(client)
+        except BackendDiedError as error:
+            raise BackendDiedError(f"{error}, so its variables are gone") from None
+        finally:
+            if client.cells_before is not None and job._variables.load() is None:
+                job._variables.kept = _HAS_RUN
+            elif client.cells_before == 0 and not is_reset:
+                job.notice(
+                    "The kernel has restarted, so its earlier variables and imports are gone: define them again. "
+                    f"It ends after {self._settings.sleep_after:g} idle seconds, when the workspace is closed or its "
+                    "path rules change, and when a cell brings it down."
+                )
+        return _outcome(job, client, exit_code)
+
+    def _cell(self, job: Job, source: str) -> bytes:
+        programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
+        env = job.env | {"PATH": ":".join([*programs, job.env["PATH"]]), "PWD": job.cwd}
+        given = {"PWD", *(name for name, value in job.env.items() if ENVIRONMENT.get(name) != value)}
+        cell = {
+            "source": source,
+            "args": job.args,
+            "cwd": job.cwd,
+            "defaults": {name: env[name] for name in env.keys() - given},  # these give way to what a cell has set
+            "env": {name: env[name] for name in given},
+            "largest_file": job._largest_file,
+        }
+        return json.dumps(cell).encode()
+
+
+def _outcome(job: Job, client: ClientJob, exit_code: int) -> int:
+    if client.exit_code is not None:
+        if not client.is_killed:
+            return client.exit_code
+        job.notice("The cell was interrupted. The kernel has kept its variables.")
+        return 128 + signal.SIGKILL
+    if client.cells_before is None:
+        if client.signals or job._run._signals.killed:
+            return 128 + (signal.SIGKILL if job._run._signals.killed else client.signals[0])
+        raise BackendDiedError(f"it did not start ({client.complaint or f'exit code {exit_code}'})")
+    if client.is_killed:
+        job._explain(
+            f"The cell went on for {GRACE_SECONDS:g} seconds after an interrupt, so the kernel was ended. "
+            "Its variables are gone."
+            if exit_code == 128 + signal.SIGKILL and client.was_forced
+            else "The kernel ended as the cell was interrupted. Its variables are gone."
+        )
+        return 128 + signal.SIGKILL
+    ending = 128 - exit_code if client.died_with is None and exit_code > 128 else client.died_with or 0
+    how = f"ended of {_signal_name(-ending)}" if ending < 0 else f"exited with code {ending}"
+    if -ending in client.signals:
+        job._explain(f"The kernel {how}. Its variables are gone. To stop a cell and keep them, send SIGINT.")
+        return 128 - ending
+    raise BackendDiedError(f"its Python {how}, so its variables are gone")
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+@cache
+def _program() -> tuple[tuple[str, bytes], ...]:
+    files = sorted(Path(__file__).with_name("inside").glob("*.py"))
+    return tuple((f"{_PACKAGE}/{file.name}", file.read_bytes()) for file in files)
