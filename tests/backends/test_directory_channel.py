@@ -13,7 +13,6 @@ import workstead
 from helpers import eventually, folder_of, real_tree, stored_tree
 from workstead.backends import Container
 
-
 only_in_a_directory = pytest.mark.parametrize("channel", ["directory"])
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import workstead
 from helpers import eventually, folder_of
+from workstead._fs.fuse import missing_fuse
 from workstead._fs.fuse.open_file import OpenFile
 from workstead._store import CHUNK_SIZE, Chunks, Node
 from workstead.backends import Container
@@ -132,6 +133,16 @@ print(memory[:], os.pread(fd, 9, 0), os.path.exists("g"))
     assert run.result().stdout == "b'old'\nb'new' b'new' True\n"
 
 
+def test_an_open_file_outlives_its_removal_by_another_step(ws):
+    ws.fs.write_text("f", "old")
+    source = "import os; f = open('f'); print(flush=True); input(); print(os.fstat(f.fileno()).st_nlink, f.read())"
+    run = ws.runtime.exec(f'python3 -c "{source}"; ls', stdin=workstead.PIPE)
+    next(iter(run))
+    ws.fs.remove("f")
+    run.write(b"\n")
+    assert run.result().stdout == "\n0 old\n"
+
+
 def test_a_mount_is_fetched_a_file_at_a_time(home, tmp_path):
     source = fsspec.filesystem("memory")
     source.pipe({f"/{tmp_path.name}/{name}": name.encode() for name in ("a", "b", "d/c")})
@@ -221,15 +232,13 @@ def test_memory_and_the_database_stay_small(ws, home):
     assert len(set(result.stdout.splitlines())) == 1 and most < 60 << 20
 
 
-PLACES = st.builds(lambda chunks, off: max(0, chunks * CHUNK_SIZE + off), st.integers(0, 4), st.integers(-2, 2))
+PLACES = st.builds(lambda chunks, off: max(0, chunks * CHUNK_SIZE + off), st.integers(0, 2), st.integers(-2, 2))
 
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)
-@given(st.lists(st.tuples(st.sampled_from(["write", "truncate", "seal"]), PLACES, PLACES), max_size=7))
+@given(st.lists(st.tuples(st.sampled_from(["write", "truncate", "seal"]), PLACES, PLACES), max_size=6))
 def test_an_open_file_holds_what_a_real_one_would(actions):
-    chunks = Chunks([])
-    chunks.flush = lambda: None
-    chunks._pin = True
+    chunks = Chunks([])  # these stay below the size at which it would need a database
     file, expected = OpenFile(Node(2, 0o100644, 0, 0, 1, b""), chunks), bytearray()
     for number, (action, place, count) in enumerate(actions, 1):
         if action == "write" and count:
@@ -258,13 +267,13 @@ def test_channels_take_turns():
 
 
 def test_the_host_is_left_as_it_was():
-    before = os.getcwd(), signal.getsignal(signal.SIGTERM), threading.active_count()
+    before = os.getcwd(), signal.getsignal(signal.SIGTERM)
     with on_fuse() as ws:
         ws.run("exec 3> held; sleep 100 &")
         root = ws.runtime._mirror.directory.root
         assert is_mounted(root)
     assert not is_mounted(root) and not root.exists()
-    assert (os.getcwd(), signal.getsignal(signal.SIGTERM)) == before[:2]
+    assert (os.getcwd(), signal.getsignal(signal.SIGTERM)) == before
     assert "workstead-fuse" not in [thread.name for thread in threading.enumerate()]
 
 
@@ -293,8 +302,6 @@ def test_no_mount_outlives_a_killed_owner_or_is_kept_by_its_fork(home):
         workstead.Home(home).delete("acme/test")
 
 
-def test_what_is_missing_is_named(ws, monkeypatch):
+def test_what_is_missing_is_named(monkeypatch):
     monkeypatch.setenv("PATH", "/nonexistent")
-    from workstead._fs.fuse import missing_fuse
-
     assert "install fuse3" in missing_fuse()

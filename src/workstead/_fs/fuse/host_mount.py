@@ -29,6 +29,7 @@ def mounted(
     saver = _Saver(ledger, tell)
     operations = Operations(saver.step, server, WORKSPACE)
     operations.before_call, operations.at_save_point = saver.catch_up, saver.save
+    operations.on_refusal = saver.renew_warden
     server.start(point, operations.table(), read_only=read_only)
     try:
         yield
@@ -49,8 +50,8 @@ class _Saver:
         self._accessed_at = 0.0
 
     def catch_up(self) -> None:
-        if self._warden.notices or time.monotonic() - self._accessed_at > _ACCESS_SECONDS:
-            self._renew_warden()
+        if time.monotonic() - self._accessed_at > _ACCESS_SECONDS:
+            self.renew_warden()
             self._ledger.before_access()
             self._accessed_at = time.monotonic()
         self.step.catch_up()
@@ -65,11 +66,11 @@ class _Saver:
             step.discard()
             raise
         finally:
-            self._renew_warden()
+            self.renew_warden()
         if deltas:
             self._ledger.after_change()
 
-    def _renew_warden(self) -> None:
+    def renew_warden(self) -> None:
         """A warden records each read and denial once, so none lasts long."""
         for notice in self._warden.notices:
             self._tell(notice)

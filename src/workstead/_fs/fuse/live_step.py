@@ -34,6 +34,7 @@ class LiveStep:
         self._unsealed: set[OpenFile] = set()
         self._nameless: set[OpenFile] = set()
         self._overridden: set[bytes] = set()
+        self._unmeasured = 0  # chunks sealed since the database's size was last looked at
         self._pin: FileLock | None = None
 
     def view(self) -> PolicedView:
@@ -85,17 +86,20 @@ class LiveStep:
     def note_written(self, file: OpenFile) -> None:
         file.is_written = True
         self._unsealed.add(file)
-        if sum(len(other.edited) for other in self._unsealed) > _MOST_EDITED_CHUNKS:
+        if self._unmeasured > _MOST_EDITED_CHUNKS:  # files that come and go take room too, and pass no other quota
             most = self.ledger.authority.rules.max_database
             if self.ledger.store.database.bytes_in_use() > most:
                 self.over_quota = over_quota(f"history has passed {most:,} bytes; `workstead gc` can shorten it")
                 raise self.view().warden.deny("write", self.over_quota)
+            self._unmeasured = 0
+        if sum(len(other.edited) for other in self._unsealed) > _MOST_EDITED_CHUNKS:
             for other in list(self._unsealed):
                 self.seal(other)
 
     def seal(self, file: OpenFile) -> None:
         """Tell the stage what has been written to a file."""
         if file in self._unsealed:
+            self._unmeasured += len(file.edited)
             file.seal()
             self._unsealed.discard(file)
             if file.is_nameless:

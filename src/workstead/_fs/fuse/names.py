@@ -19,11 +19,11 @@ class Names:
 
     def __init__(self, step: LiveStep, top: bytes) -> None:
         self._step = step
-        self._top = top
+        self.top = top
 
     def locate(self, path: bytes) -> tuple[PolicedView, Spot]:
         view = self._step.view()
-        return view, self._spot(view, (self._top + path).removesuffix(b"/"))
+        return view, self._spot(view, (self.top + path).removesuffix(b"/"))
 
     def status(self, spot: Spot) -> Node:
         node = spot.node

@@ -16,6 +16,7 @@ from workstead._fs.fuse.names import Names
 from workstead._fs.fuse.open_file import OpenFile
 from workstead._fs.fuse.server import MOST_WRITTEN, Server
 from workstead._fs.volume import Spot
+from workstead._policy.refusals import RefusedError
 from workstead._store import CHUNK_SIZE, Node
 
 # Rather than remove a file that is open, libfuse renames it to this and a number, and goes on asking for it there.
@@ -35,6 +36,7 @@ class Operations:
         self.handles = Handles(step, self.names, server.step_aside)
         self.before_call: Callable[[], None] = lambda: None
         self.at_save_point: Callable[[], None] = lambda: None  # a name has changed, or a written file was closed
+        self.on_refusal: Callable[[], None] = lambda: None
         self.flusher: int | None = None  # a process of our own, which opens files only for the effect on the cache
         self._step = step
         self._request = server.request
@@ -61,7 +63,7 @@ class Operations:
         elif ghost := self._ghost(path):
             node = self.handles.status_of(ghost)
         else:
-            node = self.names.status(self.names.locate(path)[1])
+            node = self._status(path)
         self._fill(status.contents, node)
 
     def access(self, path: bytes, wanted: int) -> None:
@@ -202,6 +204,15 @@ class Operations:
         ghost = self._ghost(path)
         return self.handles.open_again(ghost, flags) if ghost else self.handles.open(path, flags)
 
+    def _status(self, path: bytes) -> Node:
+        try:
+            return self.names.status(self.names.locate(path)[1])
+        except FileNotFoundError:
+            # `fstat` comes with no handle, and another step may have removed the file.
+            if self._request.is_getattr and (file := self._step.displaced.get(self.names.top + path)):
+                return self.handles.status_of(file)
+            raise
+
     def _ghost(self, path: bytes) -> OpenFile | None:
         return self._ghosts.get(path.rpartition(b"/")[2]) if self._ghosts else None
 
@@ -231,6 +242,9 @@ class Operations:
                         self.at_save_point()
                 return count or 0
             except OSError as error:
+                if isinstance(error, RefusedError):
+                    with lock:
+                        self.on_refusal()
                 return -(error.errno or errno.EIO)
             except Exception as error:  # ctypes would print it, and report success
                 import logging

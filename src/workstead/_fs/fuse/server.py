@@ -21,7 +21,7 @@ from workstead._fs.fuse.library import binding, missing_fuse
 MOST_WRITTEN = 1 << 20  # in one request
 
 _HEADER = struct.Struct("=II24xI")  # the length, the opcode and the caller's pid, in `fuse_in_header`
-_UNLINK = 10
+_GETATTR, _UNLINK = 3, 10
 
 
 class _Arguments(ctypes.Structure):
@@ -40,6 +40,11 @@ class Request(threading.local):
     @property
     def is_unlink(self) -> bool:
         return bool(_HEADER.unpack_from(self.data)[1] == _UNLINK)
+
+    @property
+    def is_getattr(self) -> bool:
+        """As opposed to a lookup, for which libfuse makes the same call."""
+        return bool(_HEADER.unpack_from(self.data)[1] == _GETATTR)
 
     def names(self, name: bytes) -> bool:
         return self.data.find(name, 0, _HEADER.unpack_from(self.data)[0]) >= 0

@@ -258,9 +258,11 @@ class Mirror:
             warden.review([], self.ledger.store.tree())  # there may be no durable change, and so no other review
         self._unattended = self.tenancy.has_processes
         mapped = {ino for tenant in self.tenancy.tenants for ino in tenant.mapped_inodes()}
+        watched = self.tenancy.tenants if self.directory is self._channels.plain else []  # never stat our own mount
+        held = {ino for tenant in watched for ino in tenant.held_inodes()}
         self.may_be_asking = is_gated = self.ledger.authority.gate.present
         try:
-            return self.directory.collect(step, warden, mapped, even_if_empty=even_if_empty)
+            return self.directory.collect(step, warden, mapped, even_if_empty=even_if_empty, held=held)
         finally:
             self.may_be_asking = False
             if is_gated and self._unattended:
