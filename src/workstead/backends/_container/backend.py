@@ -86,7 +86,9 @@ class Container:
     def _settings(self) -> "Settings":
         from workstead.backends._container.lifetime import Settings
 
-        return Settings(id=self.id, **self._options() | {"toolchains": tuple(self.toolchains)})
+        options = self._options()
+        options["toolchains"] = tuple(self.toolchains)
+        return Settings(id=self.id, **options)
 
     @cached_property
     def _own_programs(self) -> Collection[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from workstead._errors import UnavailableError
 from workstead.backends._container import seccomp
 from workstead.backends._container.backend import missing_bubblewrap
-from workstead.backends._container.system import OWN, USER_ID, hidden, host_system
+from workstead.backends._container.system import ENTRY, USER_ID, hidden, host_system
 
 _ISOLATION = (
     *("--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try"),
@@ -69,7 +69,7 @@ def launch(walls: Walls, harness: Harness, control: int, info: int, info_read: i
         options += _mounts(walls, harness.shared_memory)
         # Options go by descriptor, to keep the host's paths out of the process list.
         arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
-        supervisor = [*system.python, "-I", "-S", f"{OWN}/supervisor.py", str(control), str(info_read)]
+        supervisor = [*system.python, "-I", "-S", ENTRY, str(control), str(info_read)]
         return subprocess.Popen(
             [*_preamble(harness.cgroups), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
             stdin=subprocess.DEVNULL,

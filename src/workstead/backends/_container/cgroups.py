@@ -41,11 +41,11 @@ def _own_parents() -> dict[str, Parent]:
 
 def find_parents(membership: str, mounts: str) -> dict[str, Parent]:
     """Where a group can be made for each controller, given the text of `/proc/self/cgroup` and `mountinfo`."""
-    own = {}
+    own: dict[str, Path] = {}
     for line in membership.splitlines():
         _, names, path = line.split(":", 2)
         own |= dict.fromkeys(names.split(","), Path(path))  # version 2's has no name
-    parents = {}
+    parents: dict[str, Parent] = {}
     for line in mounts.splitlines():
         place, _, source = (part.split(" ") for part in line.partition(" - "))
         if source[0] not in ("cgroup", "cgroup2"):

@@ -18,6 +18,7 @@ from workstead.backends._container.limits import Events, Limits
 from workstead.backends._container.sandbox import Sandbox
 
 _MOST_READ_ONLY_MOUNTS = 100  # each slows the start; changes to the rest are refused when they are collected
+_DYING_SECONDS = 0.1  # what is left of a run that was killed goes within this, and is no loss
 _ENDED = "the container was ended, by the policy or from outside"
 
 
@@ -127,6 +128,9 @@ class Lifetime:
 
     def close(self) -> None:
         with self._lock:
+            sandbox, settled = self._sandbox, self._last_active + _DYING_SECONDS
+            while sandbox and sandbox.has_processes() and time.monotonic() < settled:
+                time.sleep(0.002)
             self._stop("the workspace was closed")
 
     def _start(self) -> None:

@@ -123,11 +123,12 @@ class Limiter:
         is_counted = "pids" in self.groups.versions
         tasks = self.groups.tasks() - _OWN_PROCESSES if is_counted else processes.tasks(self._init)
         is_full = tasks >= self.pids - 1
+        crowded = 0.9 if making_room else 0.5  # one look is weaker evidence than several
         refused = self.events().refused_forks
         with self._lock:
             if is_full and not is_counted and not self._strikes:  # an rlimit keeps no count of its refusals
                 self._events = self._events._replace(refused_forks=refused + 1)
-            is_pressing = is_full or (refused > self._refused_at_last_look and tasks > self.pids // 2)
+            is_pressing = is_full or (refused > self._refused_at_last_look and tasks > self.pids * crowded)
             self._refused_at_last_look, self._strikes = refused, self._strikes + 1 if is_pressing else 0
             if not (is_pressing and (making_room or self._strikes >= 4)):
                 return

@@ -88,7 +88,8 @@ def kill_largest_run(init: int) -> None:
     """All are stopped first, or each death would only make room for another fork."""
     sizes: dict[int | None, int] = {}
     for pid in commands(init):
-        sizes[mark] = sizes.get(mark := _mark(pid), 0) + _threads(pid)
+        mark = _mark(pid)
+        sizes[mark] = sizes.get(mark, 0) + _threads(pid)
     sizes.pop(None, None)
     if not sizes:
         return

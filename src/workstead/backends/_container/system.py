@@ -2,6 +2,7 @@
 
 import glob
 import importlib.util
+import marshal
 import os
 import sys
 from functools import cache
@@ -14,7 +15,9 @@ from workstead._git.forms import SYSTEM_CONFIG
 
 USER_ID = 1000
 OWN = "/opt/workstead"
+ENTRY = f"{OWN}/start_supervisor.py"
 
+_UNCHECKED_BYTECODE = (1).to_bytes(4, "little")  # the flags of a .pyc that is not compared with its source: PEP 552
 _TOP_FOLDERS = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # Applications are often deployed beneath these, with their settings.
 _PRIVATE_IN_USR = ("/usr/src", "/usr/local/src", "/usr/local/etc", "/usr/local/var")
@@ -103,7 +106,14 @@ def host_system(home: Path) -> System:
 def _supervisor() -> dict[str, bytes]:
     """The modules here that run inside. They alone put off their annotations, for the sake of an old Python."""
     sources = {f"{OWN}/{path.name}": path.read_bytes() for path in Path(__file__).parent.glob("*.py")}
-    return {path: source for path, source in sources.items() if b"\nfrom __future__ import annotations" in source}
+    files = {path: source for path, source in sources.items() if b"\nfrom __future__ import annotations" in source}
+    # Compiling would be a tenth of every start. A Python of another version ignores this, and reads the source.
+    main = f"{OWN}/supervisor.py"
+    header = importlib.util.MAGIC_NUMBER + _UNCHECKED_BYTECODE + importlib.util.source_hash(files[main])
+    code = marshal.dumps(compile(files[main], main, "exec", dont_inherit=True, optimize=0))
+    files[f"{OWN}/__pycache__/supervisor.{sys.implementation.cache_tag}.pyc"] = header + code
+    files[ENTRY] = f"import sys\nsys.path.insert(0, {OWN!r})\nimport supervisor\nsupervisor.main()\n".encode()
+    return files
 
 
 def hidden(folder: str) -> list[str]:
