@@ -15,11 +15,14 @@ system_has python3 || missing="$missing python3"
 system_has pip3 || missing="$missing python3-pip"
 [ "$(id -u)" != 0 ] || system_has unshare || missing="$missing util-linux"
 if [ "$1" = test ]; then
-    for program in git gcc curl patch strace; do
+    for program in git gcc curl patch strace tmux vim; do
         system_has $program || missing="$missing $program"
     done
     system_has node || missing="$missing nodejs"
     system_has npm || missing="$missing npm"
+    system_has top || missing="$missing procps"
+    system_has fusermount3 || missing="$missing fuse3"
+    (PATH=/usr/local/bin:/usr/bin:/bin && python3 -c 'import matplotlib' 2>/dev/null) || missing="$missing python3-matplotlib"
     [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"
 fi
 [ -z "$missing" ] || install_packages $missing
