@@ -1,5 +1,6 @@
 """What the FUSE channel adds, and the file system calls that are hard to get right over it."""
 
+import json
 import os
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workstead
-from helpers import eventually, folder_of
+from helpers import cli, eventually, folder_of
 from workstead._fs.fuse import missing_fuse
 from workstead._fs.fuse.open_file import OpenFile
 from workstead._store import CHUNK_SIZE, Chunks, Node
@@ -197,7 +198,6 @@ def test_path_rules_refuse_the_call_and_not_the_run(ws):
         "mv fixed x",
         "ln fixed/f l.txt",
         "chmod 0 fixed/f",
-        "echo > a.sh",
     ]
     attempts += ["mv fixed/f held.txt", "mv fixed/f held.txt 3< held.txt"]
     result = ws.run(
@@ -206,6 +206,31 @@ def test_path_rules_refuse_the_call_and_not_the_run(ws):
     assert (result.status, result.stdout) == ("completed", "fixed\nheld.txt\nok.txt\nkept")
     assert [change.path for change in result.changes] == ["/workspace/ok.txt"]
     assert ("/workspace/.env", result.id) in records(ws, "read", "denied")
+
+
+def test_suffixes_bind_what_is_left(ws):
+    ws.policy.set(allowed_suffixes=[".txt"])
+    assert ws.run("echo 1 > a.txt; sed -i s/1/2/ a.txt; cat a.txt").stdout == "2\n"
+    assert ws.run("echo 3 > a.txt; echo > a.sh").status == "refused"
+    assert ws.run("ls; cat a.txt").stdout == "a.txt\n2\n"
+
+
+@pytest.mark.parametrize("quota", ["max_total_bytes", "max_run_bytes"])
+def test_a_background_process_is_ended_at_a_quota(ws, quota):
+    ws.policy.set(**{quota: 1_000_000})
+    ws.run("(until [ -e go ]; do sleep 0.01; done; yes > f; sleep 100) 2> /dev/null &")
+    ws.fs.write_text("go", "")
+    eventually(lambda: not ws.runtime._mirror.tenancy.has_processes)
+    result = ws.run("ls")
+    assert result.stdout == "go\n" and quota in " ".join(result.notices)
+
+
+def test_another_process_shares_the_mount_and_hears_of_refusals(ws):
+    ws.policy.set(hidden=[".env"])
+    ws.run("sleep 100 &")
+    told = json.loads(cli("exec", "acme/test", "echo guest > f; touch .env", "--json").stdout)
+    assert told["exit_code"] == 1 and ".env is hidden" in told["notices"][-1]
+    assert ws.run("cat f").stdout == "guest\n"
 
 
 @pytest.mark.parametrize("quota", ["max_file_bytes", "max_total_bytes", "max_run_bytes"])
@@ -225,11 +250,11 @@ def test_memory_and_the_database_stay_small(ws, home):
     assert sum(path.stat().st_size for path in folder_of(home).glob("workspace.db*")) < 2_000_000
     tracemalloc.start()
     try:
-        result = ws.run("head -c 100M /dev/urandom | tee big | cksum; cksum < big")
+        result = ws.run("head -c 80M /dev/urandom | tee big | cksum; cksum < big")
         _, most = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert len(set(result.stdout.splitlines())) == 1 and most < 60 << 20
+    assert len(set(result.stdout.splitlines())) == 1 and most < 50 << 20
 
 
 PLACES = st.builds(lambda chunks, off: max(0, chunks * CHUNK_SIZE + off), st.integers(0, 2), st.integers(-2, 2))

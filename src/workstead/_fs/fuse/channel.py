@@ -1,6 +1,7 @@
 """What the mirror uses in place of its directory when the container's files come through FUSE."""
 
 import os
+import stat
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -14,10 +15,20 @@ from workstead._fs.fuse.operations import Operations
 from workstead._fs.fuse.server import Server
 from workstead._fs.ledger import Ledger
 from workstead._fs.paths import DURABLE_TREES
-from workstead._policy.refusals import forbidden
+from workstead._fs.policed import PolicedView
+from workstead._fs.volume import Spot
+from workstead._policy.refusals import RefusedError, forbidden
 from workstead._store import Delta, StepRecord, paths_of
 
 _FLUSHED_AT_ONCE = 200
+
+
+class _RunView(PolicedView):
+    """Leaves suffixes to the commit, since programs such as `sed -i` write under a temporary name."""
+
+    def _before_writing(self, spot: Spot, mode: int = stat.S_IFREG) -> None:
+        if not stat.S_ISREG(mode):
+            super()._before_writing(spot, mode)
 
 
 class FuseChannel:
@@ -32,10 +43,15 @@ class FuseChannel:
         self.root = Path()
         self._ledger = ledger
         self._server = Server()
-        self._step = LiveStep(ledger, warden)
+        self._step = LiveStep(ledger, warden, _RunView)
         self._operations = Operations(self._step, self._server, b"")
         self._operations.handles.needs_gate = True
         self._scratch: os.stat_result | None = None
+
+    @property
+    def over_quota(self) -> RefusedError | None:
+        """Set once a write has been refused, after which the step cannot be saved."""
+        return self._step.over_quota
 
     def open(self) -> None:
         self._ledger.scratch.prepare()

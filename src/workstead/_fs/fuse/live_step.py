@@ -11,7 +11,7 @@ from workstead._fs.paths import DURABLE_TREES
 from workstead._fs.policed import PolicedView
 from workstead._fs.volume import Spot
 from workstead._host.locks import FileLock
-from workstead._policy.refusals import RefusedError, over_quota
+from workstead._policy.refusals import RefusedError, over_quota, run_too_large
 from workstead._store import Delta, Stage, StepRecord, paths_of, replay
 
 _MOST_EDITED_CHUNKS = 96  # 24 MiB
@@ -20,7 +20,7 @@ _MOST_EDITED_CHUNKS = 96  # 24 MiB
 class LiveStep:
     """Hold `lock` around every use. It comes before the database's."""
 
-    def __init__(self, ledger: Ledger, warden: Callable[[], Warden]) -> None:
+    def __init__(self, ledger: Ledger, warden: Callable[[], Warden], kind: type[PolicedView] = PolicedView) -> None:
         self.ledger = ledger
         self.lock = threading.RLock()
         self.stage = ledger.store.stage()
@@ -29,6 +29,7 @@ class LiveStep:
         self.over_quota: RefusedError | None = None
         self.directories: dict[bytes, Spot] = {}  # those resolved so far
         self._warden = warden
+        self._kind = kind
         self._view: PolicedView | None = None
         self._rules = ledger.authority.rules
         self._unsealed: set[OpenFile] = set()
@@ -41,7 +42,7 @@ class LiveStep:
         ledger, view, warden = self.ledger, self._view, self._warden()
         ledger.authority.refresh_if_old()
         if view is None or view.warden is not warden or self._rules is not ledger.authority.rules:
-            view = self._view = PolicedView(self.stage, ledger.scratch, ledger.mounts, warden, as_agent=True)
+            view = self._view = self._kind(self.stage, ledger.scratch, ledger.mounts, warden, as_agent=True)
             self._rules = ledger.authority.rules
             self.directories.clear()
             self._pin = self._pin or ledger.store.pin()  # gc must leave the stage's base, and open files' chunks
@@ -76,6 +77,9 @@ class LiveStep:
         stage.growth += unheard
         try:
             view.allowance.require(spot._replace(found=file.node(1)), size, file.size)
+            # The allowance holds only runs to this, but it binds the processes that outlive them too.
+            if view.warden.give_up and stage.growth + size - file.size > self._rules.max_run:
+                raise view.warden.deny("write", run_too_large(self._rules.max_run))
         except RefusedError as refusal:
             self.over_quota = refusal
             raise

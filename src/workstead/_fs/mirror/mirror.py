@@ -74,7 +74,7 @@ class Mirror:
             else:
                 try:
                     self.directory, self.channel = self._channels.named(channel), channel
-                    self._watchdog.measures_trees = self.directory is self._channels.plain
+                    self._watchdog.channel = self.directory
                     self.directory.open()
                     self._close_bell = bell.answer(self.ledger.folder, self._answer_bell).close
                     self.on_ownership(True)

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from workstead._errors import Error
 from workstead._fs.ledger import Ledger
+from workstead._fs.mirror.channels import Channel
 from workstead._fs.mirror.directory import Directory
 from workstead._fs.mirror.scratch_limit import ScratchLimit
 from workstead._fs.mirror.tenancy import Tenancy
@@ -42,7 +43,7 @@ class Watchdog:
         self._unmeasured = 0  # free space that has gone since the last walk, to anyone
         self.scratch = ScratchLimit(ledger, directory)
         self.began_ns = 0
-        self.measures_trees = True  # a FUSE mount holds each write to the quotas itself, and must not be walked
+        self.channel: Channel = directory  # a FUSE mount holds each write to the quotas itself, and is never walked
 
     def wake(self) -> None:
         if self._timer is None:
@@ -73,6 +74,8 @@ class Watchdog:
                 if not self._tenancy.has_processes:
                     first_free = self._free  # saving a step takes room too, and is not theirs
                     continue
+                if not isinstance(channel := self.channel, Directory) and (refusal := channel.over_quota):
+                    return self._halt(refusal)
                 if self._free < reserve and first_free - self._free > _SLACK:
                     return self._halt(disk_nearly_full())
                 first_free = max(first_free, self._free)
@@ -95,7 +98,7 @@ class Watchdog:
         ledger.authority.refresh()
         rules, steps = ledger.authority.rules, ledger.store.steps
         stored = steps.bytes_at(steps.head())
-        trees = [measure(self._directory.root, top) for top in DURABLE_TREES if self.measures_trees]
+        trees = [measure(self._directory.root, top) for top in DURABLE_TREES if self.channel is self._directory]
         entries = self.scratch.measure().entries + sum(tree.entries for tree in trees)
         if entries > MOST_ENTRIES:
             return over_quota(f"a container works with up to {MOST_ENTRIES:,} files", endangers_host=True), 0
