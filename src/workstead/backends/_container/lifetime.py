@@ -94,7 +94,7 @@ class Lifetime:
                     with self._telling:
                         self._watching[started.id] = (sandbox, self._told)
                     if sandbox.has_processes():
-                        sandbox.limiter.patrol(making_room=True)
+                        sandbox.limiter.make_room()
                     sandbox.thaw()
                     return sandbox
             except BaseException:

@@ -13,6 +13,8 @@ from workstead.backends._container import cgroups, processes
 
 DEFAULT_PIDS = 4096
 _OWN_PROCESSES = 2  # bubblewrap and process 1
+_PROCESS_1_BYTES = 16 << 20
+_COMMAND_OOM_SCORE = 500  # as the supervisor sets it, in thousandths of the memory limit
 GET_CGROUPS = "Run where cgroups can be made, as under `systemd-run --scope -p Delegate=yes`"
 
 
@@ -41,6 +43,7 @@ class Limiter:
         self._lock = threading.Lock()
         self._events = Events()
         self._refused_at_last_look = 0
+        self._kills_at_last_command = 0
         self._strikes = 0
 
     def prepare(self) -> list[Path]:
@@ -115,6 +118,18 @@ class Limiter:
         elif now.refused_forks > before.refused_forks:
             said.append(f"{reached}, so some could not start.")
         return said
+
+    def make_room(self) -> None:
+        """For a new command, among processes that are there already.
+
+        Process 1 takes on its commands' OOM score for the moment in which it starts one. So where memory has been
+        running out, those already there are ranked above that by more than its size.
+        """
+        self.patrol(making_room=True)
+        if (kills := self.events().memory_kills) > self._kills_at_last_command:
+            self._kills_at_last_command = kills
+            margin = math.ceil(1000 * _PROCESS_1_BYTES / self.memory)
+            processes.set_oom_score(self._init, _COMMAND_OOM_SCORE + margin)
 
     def patrol(self, *, making_room: bool = False) -> None:
         """Kill a run's processes if they go on pressing against the limit, or leave no room for a new command."""

@@ -105,6 +105,12 @@ def kill_largest_run(init: int) -> None:
         time.sleep(0.005)
 
 
+def set_oom_score(init: int, score: int) -> None:
+    for pid in commands(init):
+        with suppress(OSError):
+            Path(f"/proc/{pid}/oom_score_adj").write_bytes(b"%d" % score)
+
+
 def _mark(pid: int) -> int | None:
     try:
         return resource.prlimit(pid, _RLIMIT_LOCKS)[0]

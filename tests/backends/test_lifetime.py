@@ -1,0 +1,139 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import workstead
+from helpers import container_processes, descendants, eventually
+from workstead.backends import Container, Shell
+
+SERVER = "sleep 600 &"
+
+
+def opened(**options):
+    return workstead.open("acme/test", backends=[Shell(), Container(**options)])
+
+
+def losses(result):
+    return [notice for notice in result.notices if "were lost" in notice]
+
+
+def is_running(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def cgroups_among(lines):
+    """The undertaker's arguments name them."""
+    return [
+        Path(word) for line in lines if "undertaker" in line for word in line.split("undertaker\0")[1].split("\0")[:-1]
+    ]
+
+
+def test_it_lives_while_a_process_does_and_then_leaves_nothing():
+    before = descendants()
+    with opened(sleep_after=0) as ws:
+        ws.run("(until [ -e go ]; do sleep 0.02; done; cat go > seen) &", backend="container")
+        time.sleep(0.2)
+        started = {pid: line for pid, line in descendants().items() if pid not in before}
+        groups = cgroups_among(started.values())
+        assert groups and all(group.is_dir() for group in groups)
+        ws.fs.write_text("go", "edit")
+        eventually(lambda: not any(map(is_running, started)))
+        assert not any(group.exists() for group in groups) and ws.fs.read_text("seen") == "edit"
+        assert ws.run("true").notices == []
+
+
+def test_idle_processes_are_ended_and_any_backend_says_so_once():
+    with opened(max_idle=0.3) as ws:
+        ws.run("(sleep 0.1; echo kept > file; sleep 600) &", backend="container")
+        eventually(lambda: not container_processes())
+        result = ws.run("cat file", backend="shell")
+        assert result.stdout == "kept\n" and "not used for 0.3 seconds" in losses(result)[0]
+        assert losses(ws.run("true", backend="container")) == []
+
+
+@pytest.mark.parametrize("use", [lambda ws: ws.run("true", backend="shell"), lambda ws: ws.fs.listdir(".")])
+def test_use_of_the_workspace_keeps_them(use):
+    with opened(max_idle=1) as ws:
+        ws.run(SERVER, backend="container")
+        for _ in range(15):
+            time.sleep(0.1)
+            use(ws)
+        assert container_processes()
+
+
+def test_a_loss_by_closing_is_told_after_reopening():
+    with opened() as ws:
+        ws.run(SERVER, backend="container")
+        assert losses(ws.run("true", backend="shell")) == []
+    with opened() as ws:
+        assert "workspace was closed" in losses(ws.run("true", backend="shell"))[0]
+
+
+def test_a_loss_with_the_container_is_told():
+    with opened() as ws:
+        ws.run(SERVER, backend="container")
+        os.kill(next(pid for pid, line in container_processes().items() if "bwrap" not in line), 9)
+        eventually(lambda: not container_processes())
+        assert "container was ended" in losses(ws.run("true", backend="container"))[0]
+
+
+def test_a_run_that_was_killed_is_no_loss():
+    with opened() as ws:
+        assert ws.run("sleep 600 & sleep 600 & wait", backend="container", timeout=0.3).status == "timed_out"
+    with opened() as ws:
+        assert losses(ws.run("true")) == []
+
+
+def owner(source, **options):
+    program = f"import workstead\nws = workstead.open('acme/test')\n{source}"
+    return subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+
+
+def kill_and_see_all_go(process):
+    started = descendants(process.pid)
+    groups = cgroups_among(started.values())
+    assert groups
+    process.kill()
+    eventually(lambda: not any(map(is_running, started)) and not any(group.exists() for group in groups))
+
+
+def test_a_killed_owner_leaves_nothing_but_the_news():
+    with owner(f"ws.run('setsid {SERVER}', backend='container'); print(flush=True); input()") as process:
+        process.stdout.readline()
+        with workstead.open("acme/test") as ws:
+            assert losses(ws.run("true", backend="shell")) == []
+            kill_and_see_all_go(process)
+            assert "application that owned them ended" in losses(ws.run("true", backend="shell"))[0]
+
+
+def test_an_owner_killed_while_bubblewrap_starts_leaves_nothing(tmp_path):
+    """This bubblewrap stays where the real one is for an instant: its child made, and not yet let go."""
+    (tmp_path / "bwrap").write_text("#!/bin/sh\nsleep 600 &\nwait\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    with owner("ws.run('true', backend='container')", env=os.environ | {"PATH": f"{tmp_path}:{os.defpath}"}) as process:
+        eventually(lambda: any(line.startswith("sleep") for line in descendants(process.pid).values()))
+        kill_and_see_all_go(process)
+
+
+class Resident(Container):
+    def _settings(self):
+        return super()._settings()._replace(resident=True, files=(("/opt/workstead/extra/file", b"given"),))
+
+
+def test_a_resident_container_is_frozen_between_runs_and_then_goes():
+    with workstead.open("acme/test", backends=[Shell(), Resident(sleep_after=1)]) as ws:
+        ws.run("while :; do echo >> /tmp/beats; sleep 0.01; done & sleep 0.1", backend="container")
+        beats = ws.fs.read_text("/tmp/beats")
+        time.sleep(0.2)
+        assert ws.fs.read_text("/tmp/beats") == beats and ws.run("echo > file").backend == "shell"
+        assert ws.run("sleep 0.2; cat /opt/workstead/extra/file file", backend="container").stdout == "given\n"
+        assert ws.fs.read_text("/tmp/beats") != beats
+        eventually(lambda: not container_processes())
+        assert losses(ws.run("true")) == []
