@@ -144,9 +144,11 @@ def test_each_cell_has_its_own_runs_network_and_secrets(ws, cell):
         server.stop()
 
 
-def test_secret_files_are_refused(cell):
+def test_secret_files_and_terminals_are_refused(cell):
     with pytest.raises(workstead.InvalidArgumentError, match="container backend"):
         cell("1", secret_files={"token": "x"})
+    with pytest.raises(workstead.InvalidArgumentError, match="no terminal"):
+        cell("1", pty=True)
     assert cell("1").value == 1
 
 

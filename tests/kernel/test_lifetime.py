@@ -70,6 +70,13 @@ def test_a_death_is_named(cell, source, cause):
     assert cause in result.stderr and says_gone(result) and says_gone(cell("1"))
 
 
+def test_running_out_of_memory_is_named():
+    with workstead.open("k", backends=[Kernel(memory=100 << 20)]) as ws:
+        result = ws.run("b'x' * (400 << 20)", backend="kernel")
+        assert result.exit_code != 0 and "memory" in " ".join([result.stderr, *result.notices]).lower()
+        assert ws.run("1", backend="kernel").value == 1
+
+
 def test_a_cell_stopped_while_it_waits_never_runs(ws, cell, start):
     first = start(SPIN)
     waiting = cell("ran = True", timeout=0.1)

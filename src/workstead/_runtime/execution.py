@@ -214,7 +214,7 @@ class Execution:
             truncated=output.truncated,
             notices=[*job._notices, *self._warden.notices],
             value=job.value,
-            images=getattr(job, "images", []),
+            images=job.images,
         )
 
     def _commit(self, job: Job, result: Result) -> Result:

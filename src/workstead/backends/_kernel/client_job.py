@@ -43,7 +43,6 @@ class ClientJob(Job):
         self.complaint = ""  # what was said before any cell started
         self.signals: list[int] = []
         self.was_forced = False
-        self.images: list[Image] = []
 
     @property
     def is_killed(self) -> bool:

@@ -68,7 +68,7 @@ class KernelSession:
                 job.notice(
                     "The kernel has restarted, so its earlier variables and imports are gone: define them again. "
                     f"It ends after {self._settings.sleep_after:g} idle seconds, when the workspace is closed or its "
-                    "path rules change, and when a cell brings it down."
+                    "path rules change, when a step is refused, and when a cell brings it down."
                 )
         return _outcome(job, client, exit_code)
 
@@ -105,8 +105,8 @@ def _outcome(job: Job, client: ClientJob, exit_code: int) -> int:
             else "The kernel ended as the cell was interrupted. Its variables are gone."
         )
         return 128 + signal.SIGKILL
-    ending = 128 - exit_code if client.died_with is None and exit_code > 128 else client.died_with or 0
-    how = f"ended of {_signal_name(-ending)}" if ending < 0 else f"exited with code {ending}"
+    ending = -signal.SIGKILL if client.died_with is None else client.died_with  # it dies with its keeper or its client
+    how = f"was ended by {_signal_name(-ending)}" if ending < 0 else f"exited with code {ending}"
     if -ending in client.signals:
         job._explain(f"The kernel {how}. Its variables are gone. To stop a cell and keep them, send SIGINT.")
         return 128 - ending

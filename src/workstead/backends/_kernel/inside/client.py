@@ -27,7 +27,7 @@ def start_keeper() -> None:
         actions: list[tuple[object, ...]] = [(posix.POSIX_SPAWN_DUP2, listener.fileno(), 0)]
         actions += [(posix.POSIX_SPAWN_OPEN, fd, "/dev/null", posix.O_WRONLY, 0) for fd in (1, 2)]
         arguments = ["python3", "-I", "-S", "-c", program]
-        posix.posix_spawnp("python3", arguments, posix.environ, file_actions=actions, setsid=True)
+        posix.posix_spawnp("python3", arguments, posix.environ, file_actions=actions)
     finally:
         listener.close()
 

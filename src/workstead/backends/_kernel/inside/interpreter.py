@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import resource
@@ -18,6 +19,8 @@ from .figures import Figures
 from .imports import Imports
 from .keeper import RLIMIT_LOCKS, receive
 from .surroundings import Surroundings
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Interpreter:
@@ -135,6 +138,8 @@ def _read(size: int) -> bytearray:
 
 
 def main() -> None:
+    os.setsid()
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # without its keeper, no cell can reach it
     sys.path[0], sys.argv[:] = "", [""]
     try:
         Interpreter().serve()

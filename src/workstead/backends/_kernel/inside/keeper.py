@@ -41,7 +41,6 @@ class Interpreter:
                 ["python3", "-u", "-B", "-c", program],
                 os.environ,
                 file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate([theirs.fileno(), *outputs])],
-                setsid=True,
             )
 
     def has_ended(self, wait: int = os.WNOHANG) -> bool:
@@ -149,6 +148,7 @@ def _send(host: int, kind: bytes, data: bytes) -> None:
 
 
 def main() -> None:
+    os.setsid()  # not by `posix_spawn`, which cannot in conda's builds
     resource.setrlimit(RLIMIT_LOCKS, (0, resource.getrlimit(RLIMIT_LOCKS)[1]))
     os.chdir("/")
     Keeper().serve()
