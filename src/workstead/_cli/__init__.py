@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 
 from workstead import __version__
-from workstead._cli import artifacts, audit, doctor, execute, files, history, rules, workspaces
+from workstead._cli import artifacts, audit, doctor, execute, files, history, mount, rules, shell, workspaces
 from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
 # Importing one registers its commands.
-_MODULES = (execute, files, history, artifacts, rules, audit, workspaces, doctor)
+_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, mount, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 """`workstead exec`."""
 
+import errno
 import io
 import os
 import select
@@ -29,15 +30,13 @@ from workstead._runtime.run import Run
     failure_code=125,
 )
 def execute(options: Namespace) -> int:
-    if bare := [pair for pair in options.env if "=" not in pair]:
-        raise InvalidArgumentError(f"--env takes NAME=VALUE, not {bare[0]!r}.")
-    relay = _Relay()
+    env, relay = environment_of(options.env), Relay()
     with workspace(options, create=True) as ws:
         relay.run = run = ws.runtime.exec(
             options.source,
             backend=options.backend,
             cwd=options.cwd,
-            env=dict(pair.split("=", 1) for pair in options.env),
+            env=env,
             stdin=None if options.no_stdin else _piped_input(),
             timeout=options.timeout or None,
             on_output=None if options.json else relay.write,
@@ -52,6 +51,8 @@ def execute(options: Namespace) -> int:
             for notice in result.notices:
                 if notice not in result.stderr:
                     say(notice)
+            if result.images:
+                say(f"Figures drawn: {len(result.images)}. To keep them, use savefig or --json.")
             if result.status == "timed_out":
                 say(f"Timed out after {options.timeout:g} seconds. Allow more with --timeout.")
         if ws.runtime._mirror.tenancy.has_processes and not result.notices and result.status == "completed":
@@ -60,7 +61,13 @@ def execute(options: Namespace) -> int:
     return 141 if relay.broken else result.exit_code
 
 
-class _Relay:
+def environment_of(pairs: list[str]) -> dict[str, str]:
+    if bare := [pair for pair in pairs if "=" not in pair]:
+        raise InvalidArgumentError(f"--env takes NAME=VALUE, not {bare[0]!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+class Relay:
     """Stands between the run and this process's own streams and signals."""
 
     def __init__(self) -> None:
@@ -76,7 +83,9 @@ class _Relay:
                     data = data[os.write(fd, data) :]
                 except BlockingIOError:
                     select.select([], [fd], [])
-        except BrokenPipeError:
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):  # the second is from a terminal that has hung up
+                raise
             self.broken = True
             if self.run:
                 self.run.kill()
@@ -99,4 +108,9 @@ def _piped_input() -> io.FileIO | None:
 
 def _as_json(result: Result) -> dict[str, Any]:
     fields = ("id", "backend", "status", "exit_code", "duration", "stdout", "stderr", "truncated", "notices", "value")
-    return {name: getattr(result, name) for name in fields} | {"changes": [c._asdict() for c in result.changes]}
+    from base64 import b64encode
+
+    return {name: getattr(result, name) for name in fields} | {
+        "changes": [change._asdict() for change in result.changes],
+        "images": [{"media_type": each.media_type, "data": b64encode(each.data).decode()} for each in result.images],
+    }

@@ -10,8 +10,8 @@ from workstead._fs.ledger import OpenStep
 from workstead._fs.mirror import Collected
 from workstead._fs.policed import PolicedView
 from workstead._policy.rules import UNLIMITED
-from workstead._runtime.request import ENVIRONMENT, Request
-from workstead._runtime.result import Stream
+from workstead._runtime.request import ENVIRONMENT, ON_A_TERMINAL, Request
+from workstead._runtime.result import Image, Stream
 from workstead._runtime.router.proof import Proof
 from workstead._runtime.run import Run
 from workstead._store import StepRecord
@@ -50,6 +50,7 @@ class Job:
     Attributes:
         id, source, cwd, env, args: the request. `env` is the whole environment.
         value: set it to a JSON value to fill `Result.value`.
+        images: add to it to fill `Result.images`.
     """
 
     def __init__(
@@ -65,9 +66,10 @@ class Job:
         self.id = run.id
         self.source = request.source
         self.cwd = request.cwd
-        self.env = ENVIRONMENT | network.placeholders() | request.env
+        self.env = ENVIRONMENT | (ON_A_TERMINAL if run._terminal else {}) | network.placeholders() | request.env
         self.args = request.args
         self.value: Any = None
+        self.images: list[Image] = []
         self._run = run
         self._view = view
         self._network = network

@@ -29,6 +29,7 @@ ENVIRONMENT = {
     "XDG_CACHE_HOME": "/tmp/.cache",
     "npm_config_cache": "/tmp/.cache/npm",
 } | NETWORK_ENVIRONMENT
+ON_A_TERMINAL = {"TERM": "xterm-256color"}
 
 
 class Request(NamedTuple):

@@ -9,6 +9,7 @@ from workstead._runtime.input import Input
 from workstead._runtime.output import Output
 from workstead._runtime.result import OutputEvent, Result, Status
 from workstead._runtime.signals import Signals
+from workstead._runtime.terminal import Terminal
 
 
 class Run:
@@ -20,8 +21,9 @@ class Run:
     print(run.result().exit_code)
     """
 
-    def __init__(self, id: str, input: Input, output: Output) -> None:
+    def __init__(self, id: str, input: Input, output: Output, terminal: Terminal | None = None) -> None:
         self.id = id
+        self._terminal = terminal
         self._input = input
         self._output = output
         self._signals = Signals()
@@ -54,11 +56,18 @@ class Run:
         self._stop(int(number), "cancelled")
 
     def write(self, data: bytes | str) -> None:
-        """Add to the standard input of a run that was started with `stdin=workstead.PIPE`."""
+        """Add to the standard input of a run that was started with `stdin=workstead.PIPE`, or type on its terminal."""
         self._input.write(data)
 
     def close_stdin(self) -> None:
+        """End its input. On a terminal, that is Ctrl-D."""
         self._input.close()
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Change the size of the terminal of a run that was started with `pty=True`."""
+        if self._terminal is None:
+            raise InvalidArgumentError(f"Run {self.id} has no terminal to resize. Start it with pty=True.")
+        self._terminal.resize(rows, columns)
 
     def __iter__(self) -> Iterator[OutputEvent]:
         return iter(self._output)

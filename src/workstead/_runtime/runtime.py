@@ -7,25 +7,28 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
 from workstead._egress.network import Network
-from workstead._errors import BusyError, ClosedError, NotFoundError, file_error
+from workstead._errors import BusyError, ClosedError, InvalidArgumentError, NotFoundError, UnavailableError, file_error
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
 from workstead._fs.paths import AnyPath, to_text
 from workstead._runtime.backend import Backend, Context, Session
 from workstead._runtime.execution import Execution, Means
-from workstead._runtime.input import Input, Stdin
+from workstead._runtime.input import PIPE, Input, Stdin
 from workstead._runtime.output import Output
 from workstead._runtime.plan import Planner
 from workstead._runtime.records import record_lost_runs, stored_result
 from workstead._runtime.request import Request
 from workstead._runtime.result import OutputEvent, Result, Route
 from workstead._runtime.run import Run
+from workstead._runtime.terminal import Pty, Terminal
 from workstead._store import StepRecord
 
 OnOutput = Callable[[OutputEvent], object]
+
+_Service = TypeVar("_Service")
 
 _HANDLES_KEPT = 16
 
@@ -44,6 +47,7 @@ class Runtime:
     ) -> None:
         self._ledger = ledger
         self._backends = tuple(backends)
+        self._absent = absent
         self._mirror = mirror
         self._network = network
         self._context = Context(name, self._mirror)
@@ -70,6 +74,7 @@ class Runtime:
         stdin: Stdin = None,
         args: Any = None,
         timeout: float | None = 600,
+        pty: Pty = False,
         secret_files: Mapping[str, str | bytes] | None = None,
         on_output: OnOutput | None = None,
     ) -> Run:
@@ -78,10 +83,13 @@ class Runtime:
         It starts in `/workspace` with a clean environment plus `env`, and with empty input unless `stdin` is
         bytes, text, a binary file or `workstead.PIPE`. `on_output` is called with every piece of output,
         however much there is, and the run waits for it. `secret_files` appear under `/secrets` for this run alone.
+
+        `pty=True`, or `pty=(rows, columns)`, runs it on a terminal in the container: all its output is `stdout`,
+        and unless `stdin` is given, its input stays open for `run.write`.
         """
         self._ledger.authority.refresh()
         self._ledger.authority.require_gate("run", source)  # now, rather than from `result`
-        run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, secret_files, on_output)
+        run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, pty, secret_files, on_output)
         with self._lock:
             self._recent[run.id] = run
             while len(self._recent) > _HANDLES_KEPT:
@@ -131,21 +139,47 @@ class Runtime:
         stdin: Stdin,
         args: Any,
         timeout: float | None,
+        pty: Pty,
         secret_files: Mapping[str, str | bytes] | None,
         on_output: OnOutput | None,
     ) -> tuple[Run, Execution]:
+        if terminal := Terminal.asked_for(pty):
+            backend, stdin = self._with_terminals(backend), PIPE if stdin is None else stdin
         request = Request.checked(source, backend, self._directory(cwd), env, args, timeout, secret_files)
-        run = Run(StepRecord.new_id(), Input(stdin), Output(on_output))
+        run = Run(StepRecord.new_id(), Input(stdin), Output(on_output), terminal)
         plan = self._planner.plan(request, run._input.given)
-        if os.getpid() != self._pid:
-            raise ClosedError(f"{self._context.name} was opened before a fork. Open it again in this process.")
+        self._require_open()
         with self._lock:
-            if self._closed:
-                raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
+            self._require_open()
             self._active[run.id] = run
         run._call_when_done(lambda: self._active.pop(run.id))
         means = Means(self._ledger, self._mirror, self._network, self._planner, self._session)
         return run, Execution(run, request, plan, means)
+
+    def _require_open(self) -> None:
+        if os.getpid() != self._pid:
+            raise ClosedError(f"{self._context.name} was opened before a fork. Open it again in this process.")
+        if self._closed:
+            raise ClosedError(f"{self._context.name} is closed. Open it again with workstead.open().")
+
+    def _with_terminals(self, backend: str) -> str:
+        """The backend to name for a run that needs a terminal."""
+        containers = [each.id for each in self._backends if getattr(each, "_bash", None) == "real"]
+        if not containers:
+            raise self._no_container("A terminal")
+        if backend not in containers and any(each.id == backend for each in self._backends):
+            raise InvalidArgumentError(f"The backend {backend!r} has no terminal. Name {containers[0]!r} or 'auto'.")
+        return containers[0] if backend == "auto" else backend
+
+    def _no_container(self, needed_by: str) -> UnavailableError:
+        remedy = self._absent.get("container", "Open it with Container() among its backends.")
+        return UnavailableError(f"{needed_by} needs a container, and {self._context.name} has none. {remedy}")
+
+    def _service(self, kind: type[_Service]) -> _Service:
+        self._require_open()
+        with self._starting:
+            self._require_open()
+            return self._context._service(kind)
 
     def _directory(self, cwd: AnyPath | None) -> str:
         if cwd is None:
@@ -176,7 +210,7 @@ class Runtime:
             run._stop(signal.SIGKILL, "cancelled")
         for run in runs:
             run._wait()
-        with ExitStack() as closing:
+        with ExitStack() as closing, self._starting:
             while self._context._services:
                 closing.callback(self._context._services.popitem()[1].close)
             while self._sessions:

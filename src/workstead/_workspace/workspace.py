@@ -25,8 +25,10 @@ from workstead._runtime.input import Stdin
 from workstead._runtime.records import record_lost_runs
 from workstead._runtime.result import Result
 from workstead._runtime.runtime import OnOutput, Runtime
+from workstead._runtime.terminal import Pty
 from workstead._store import Store
 from workstead._workspace import mounting, settings
+from workstead._workspace.exposing import ports_of
 from workstead._workspace.settings import Options
 
 if TYPE_CHECKING:
@@ -139,11 +141,20 @@ class Workspace:
         stdin: Stdin = None,
         args: Any = None,
         timeout: float | None = 600,
+        pty: Pty = False,
         secret_files: Mapping[str, str | bytes] | None = None,
         on_output: OnOutput | None = None,
     ) -> Result:
         """Run a command and wait for it. The options are those of `runtime.exec`."""
-        return self.runtime._run(source, backend, cwd, env, stdin, args, timeout, secret_files, on_output)
+        return self.runtime._run(source, backend, cwd, env, stdin, args, timeout, pty, secret_files, on_output)
+
+    def expose(self, port: int) -> str:
+        """A URL on the host's loopback that leads to `port` on the container's, until `unexpose` or `close`."""
+        return ports_of(self.runtime).expose(port)
+
+    def unexpose(self, port: int) -> None:
+        """Close the way that `expose` opened to the container's `port`, and its connections."""
+        ports_of(self.runtime).unexpose(port)
 
     def fork(self, name: str) -> "Workspace":
         """Open a new workspace that starts with this one's present files and settings, sharing their storage.

@@ -16,6 +16,7 @@ class Run(Wrapper[BlockingRun]):
 
     close_stdin = awaitable(BlockingRun.close_stdin)
     write = awaitable(BlockingRun.write, waits=True)
+    resize = awaitable(BlockingRun.resize)
     kill = awaitable(BlockingRun.kill)
     __aiter__ = iterable(BlockingRun.__iter__, waits=True)
 

@@ -87,6 +87,8 @@ class Workspace(Closing[blocking.Workspace]):
         self.secrets = Secrets(workspace.secrets)
 
     run = _killed_if_cancelled(blocking.Workspace.run)
+    expose = awaitable(blocking.Workspace.expose)
+    unexpose = awaitable(blocking.Workspace.unexpose)
     health = awaitable(blocking.Workspace.health)
     usage = awaitable(blocking.Workspace.usage)
     save_template = awaitable(blocking.Workspace.save_template)

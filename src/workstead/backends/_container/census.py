@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import resource
-import signal
 
+_SIGKILL = 9  # `signal` is slow to import
 _RLIMIT_LOCKS = 10  # with which the supervisor marks them
 
 
 def signal_all(command: int, signs: set[tuple[str, int]], number: int) -> None:
     """Signal the command first, then all that it started, daemons included."""
     signalled: set[int] = set()
-    for _ in range(20 if number == signal.SIGKILL else 1):  # again, for any that were forking at the time
+    for _ in range(20 if number == _SIGKILL else 1):  # again, for any that were forking at the time
         members = {pid for pid in processes() if pid not in signalled and has_any(signs, pid)}
         if not members:
             return

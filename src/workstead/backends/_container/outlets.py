@@ -11,14 +11,14 @@ CONNECTION = b"connection"
 _MOST_KEPT = 256  # each costs the host a thread and a descriptor
 
 
-def receive(link: socket.socket) -> tuple[bytes, list[socket.socket]]:
-    """The supervisor's next message, and the connection that came with it, if any."""
+def receive(link: socket.socket) -> tuple[bytes, list[int]]:
+    """The supervisor's next message, and the descriptors that came with it."""
     try:
         # Not `recv_fds`, which does not pass on its flags.
-        message, ancillary, _, _ = link.recvmsg(64, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+        message, ancillary, _, _ = link.recvmsg(64, socket.CMSG_SPACE(2 * 4), socket.MSG_CMSG_CLOEXEC)
     except ConnectionError:
         return b"", []
-    return message, [socket.socket(fileno=fd) for _, _, data in ancillary for fd in array.array("i", data)]
+    return message, [fd for _, _, data in ancillary for fd in array.array("i", data)]
 
 
 class Outlets:
@@ -54,8 +54,8 @@ class Outlets:
     def _attend(self, link: socket.socket, passage: Passage) -> None:
         try:
             while (received := receive(link))[0]:
-                for connection in received[1]:
-                    passage.serve(connection)
+                for fd in received[1]:
+                    passage.serve(socket.socket(fileno=fd))
         finally:
             with self._lock:
                 self._links.pop(link, None)

@@ -8,17 +8,19 @@ import socket
 import sys
 import termios
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Protocol
 
 from workstead._host.timers import Timer
 from workstead._runtime.job import BackendDiedError, Job
 from workstead._runtime.result import Stream
 from workstead.backends._container.bubblewrap import memory_file
+from workstead.backends._container.console import Console
 from workstead.backends._container.outlets import CONNECTION, Outlets, receive
 
 _KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes
 _PIECE = 1 << 16
+_TERMINAL = b"terminal"
 
 
 class Entrance(Protocol):
@@ -38,10 +40,11 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
         ours.enter_context(link)
         with ExitStack() as theirs:
             theirs.enter_context(their_link)
+            terminal = job._run._terminal
             fields = [
                 job.source,
                 job.cwd,
-                "pipe" if job.has_input else "null",
+                terminal.winsize.hex() if terminal else "pipe" if job.has_input else "null",
                 str(-1 if job._largest_file is None else job._largest_file),
                 *(f"{name}={value}" for name, value in env.items()),
             ]
@@ -73,7 +76,7 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
 
         job.on_signal(forward)
         try:
-            report = _relay(job, link, streams)
+            report = _relay(job, link, streams, ours)
         finally:
             job.on_signal(None)
             for timer in last_resort:
@@ -92,21 +95,27 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
     raise BackendDiedError("the container ended under it")
 
 
-def _relay(job: Job, link: socket.socket, streams: dict[int, Stream]) -> bytes:
+def _relay(job: Job, link: socket.socket, streams: dict[int, Stream], ours: ExitStack) -> bytes:
     poller = select.poll()
     for fd in (*streams, link.fileno()):
         poller.register(fd, select.POLLIN)
-    message = CONNECTION
-    while message == CONNECTION:
+    message, console = CONNECTION, None
+    while message in (CONNECTION, _TERMINAL):
         for fd, _ in poller.poll():
             if fd == link.fileno():
-                message, connections = receive(link)
-                for connection in connections:
-                    job._passage.serve(connection)
-            elif data := _available(fd, _PIECE):
-                job.write(streams[fd], data)
+                message, fds = receive(link)
+                if message == _TERMINAL and job._run._terminal:
+                    console = ours.enter_context(closing(Console(job, job._run._terminal, *fds)))
+                    console.start()
+                    poller.register(console.master, select.POLLIN)
+                elif fds:
+                    job._passage.serve(socket.socket(fileno=fds[0]))
+            elif data := console.read() if console and fd == console.master else _available(fd, _PIECE):
+                job.write(streams.get(fd, "stdout"), data)
             elif data is not None:
                 poller.unregister(fd)
+    if console:
+        console.drain()
     for fd, stream in streams.items():
         # Only what is there already: a background process may never stop writing.
         if waiting := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
@@ -123,7 +132,7 @@ def _available(fd: int, size: int) -> bytes | None:
 
 def _input_for(job: Job) -> int:
     read_end, write_end = os.pipe()
-    if job.has_input:
+    if job.has_input and not job._run._terminal:
         threading.Thread(target=_feed, args=(job, write_end), name="workstead-input", daemon=True).start()
     else:
         os.close(write_end)
@@ -139,7 +148,7 @@ def _feed(job: Job, fd: int) -> None:
 
 def _has_ended(link: socket.socket) -> bool:
     try:
-        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) != CONNECTION
+        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) not in (CONNECTION, _TERMINAL)
     except BlockingIOError:
         return False
     except OSError:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 import weakref
@@ -11,9 +12,11 @@ from workstead._egress.environment import NETWORK_ENVIRONMENT
 from workstead._fs.mirror import Mirror
 from workstead._runtime.job import Job
 from workstead.backends._container.lifetime import Lifetime, Settings
+from workstead.backends._container.loopback import connect_inside
 from workstead.backends._container.outlets import Outlets
+from workstead.backends._container.ports import Ports
 from workstead.backends._container.process import Entrance, run_process
-from workstead.backends._container.sharing import Guest, Reception
+from workstead.backends._container.sharing import Guest, Reception, connect_through_owner
 
 _ELECTION_PAUSE = 0.01
 
@@ -24,11 +27,12 @@ class Containers:
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
         self.outlets = Outlets()
+        self.ports = Ports(mirror.ledger, self._connect)
         self._lock = threading.Lock()
         self._lifetimes: dict[Settings, Lifetime] = {}
         # One run's own holds its secret files, so it is remembered only for as long as that run refers to it.
         self._private: weakref.WeakSet[Lifetime] = weakref.WeakSet()
-        self._reception = Reception(mirror, self.lifetime_for)
+        self._reception = Reception(mirror, self.lifetime_for, self._connect_here)
         mirror.on_ownership = self._reception.set_open
 
     def lifetime_for(self, settings: Settings) -> Lifetime:
@@ -39,10 +43,20 @@ class Containers:
             self._private.add(lifetime)
             return lifetime
 
+    def _connect(self, port: int) -> socket.socket | None:
+        return self._connect_here(port) or connect_through_owner(self.mirror, port)
+
+    def _connect_here(self, port: int) -> socket.socket | None:
+        """Each container has a network of its own, so the first that listens on the port gets the connection."""
+        with self._lock:
+            sandboxes = [lifetime.sandbox for lifetime in [*self._lifetimes.values(), *self._private]]
+        return next(filter(None, (connect_inside(each, port) for each in sandboxes if each and each.alive)), None)
+
     def close(self) -> None:
         with ExitStack() as closing:
             closing.callback(self.outlets.close)
             try:
+                self.ports.close()
                 self._reception.drain()
             finally:
                 with self._lock:
@@ -78,12 +92,12 @@ class ContainerSession:
         if job._secret_files:
             settings = settings._replace(secret_files=job._secret_files, only_for=job.id)
             lifetime = self._containers.lifetime_for(settings)
-        if not lifetime.is_up:
+        if settings.channel == "directory" and not lifetime.is_up:
             for mounted in self._mirror.ledger.mounts.values():
                 mounted.fetch_all(killed)
         while not killed():
             if sandbox := lifetime.enter(job._started, job._view.warden):
-                job._collect, job._after_commit = self._mirror.end, lifetime.leave
+                job._collect, job._after_commit = lifetime.end, lifetime.leave
                 return sandbox
             if guest := Guest.knock(self._mirror, settings, job._started, killed):
                 job._collect, job._after_commit = guest.end, guest.close

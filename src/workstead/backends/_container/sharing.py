@@ -8,6 +8,8 @@ those on, and keeps the directory:
     guest   end, the run's final record                      owner   done, changes, notices
 
 An owner answers `failed` with an error at either point. If it hangs up before `ready`, the election starts again.
+
+For an exposed port, a guest's hello is `connect` and the port. The owner sends a connected socket, or hangs up.
 """
 
 import itertools
@@ -16,7 +18,7 @@ import select
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from workstead._errors import Error, UnavailableError, file_error
@@ -28,9 +30,11 @@ from workstead._runtime.job import BackendDiedError
 from workstead._runtime.records import StepRecord, lost_record
 from workstead._worker.channel import Channel
 from workstead.backends._container.lifetime import Lifetime, Settings
+from workstead.backends._container.outlets import receive
 from workstead.backends._container.sandbox import Sandbox
 
-_PROTOCOL = 2
+_PROTOCOL = 3
+_CONNECT_SECONDS = 10.0
 _SOCKET = "owner.sock"
 _GONE = (EOFError, ConnectionError)
 
@@ -42,8 +46,14 @@ def _channel(connection: socket.socket) -> Channel:
 class Reception:
     """The owner's side."""
 
-    def __init__(self, mirror: Mirror, lifetime_for: Callable[[Settings], Lifetime]) -> None:
+    def __init__(
+        self,
+        mirror: Mirror,
+        lifetime_for: Callable[[Settings], Lifetime],
+        connect_inside: Callable[[int], socket.socket | None],
+    ) -> None:
         self._mirror = mirror
+        self._connect_inside = connect_inside
         self._lifetime_for = lifetime_for
         self._listener: Listener | None = None
         self._changed = threading.Condition()
@@ -74,6 +84,10 @@ class Reception:
         with ExitStack() as stack, suppress(*_GONE):
             stack.callback((channel := _channel(connection)).close)
             hello = channel.receive()
+            if hello[:2] == (_PROTOCOL, "connect"):
+                if server := self._connect_inside(hello[2]):
+                    socket.send_fds(connection, [b"!"], [stack.enter_context(server).fileno()])
+                return
             with self._changed:
                 if self._draining and not self._guests:
                     return
@@ -109,7 +123,7 @@ class Reception:
                 ended = self._attend(connection, channel, sandbox)
         finally:
             try:
-                changes, notices = self._mirror.end(ended)
+                changes, notices = lifetime.end(ended)
             finally:
                 lifetime.leave()
         channel.send("done", [tuple(change) for change in changes], notices)
@@ -130,6 +144,18 @@ class Reception:
             sandbox.kill()
         sandbox.note_idle(message[2])
         return StepRecord(*message[1])
+
+
+def connect_through_owner(mirror: Mirror, port: int) -> socket.socket | None:
+    """A connection to a port in another process's container. None if there is no such owner, or no such server."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connect(connection, mirror.ledger.folder / _SOCKET)
+        with closing(_channel(connection)) as channel:
+            channel.send(_PROTOCOL, "connect", port)
+        connection.settimeout(_CONNECT_SECONDS)
+        for fd in receive(connection)[1]:
+            return socket.socket(fileno=fd)
+    return None
 
 
 class Guest:

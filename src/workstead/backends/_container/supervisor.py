@@ -4,12 +4,14 @@ Commands enter through here because `nsenter` would shed the restrictions. This 
 Python, which may be as old as 3.8, and imports little because every cold start waits for it.
 
     control socket, from the host   `hold`, with a lock to keep for life; then `run`, with descriptors: link,
-                                    request, stdin, stdout, stderr, and the two read ends of stdout and stderr
+                                    request, stdin, stdout, stderr, and the two read ends of stdout and stderr;
+                                    or `sockets`, with a socket on which to send back some of this network's
     control socket, to the host     `idle N`, whenever no process is left, N runs having been started so far
     a run's link, from the host     a signal number; closing it kills the run, or if it has ended hands over its
                                     output, which is then thrown away so that background processes can go on.
                                     After the end, `0` hands over the output and leaves the link open
     a run's link, to the host       `connection`, with one that a process of the run has made to the proxy's port;
+                                    `terminal`, with both ends of it, if the run asked for one;
                                     `CODE N LEFT` when the command exits: N as above, or -1 if processes remain,
                                     and LEFT 1 if some are this run's. The link is closed when the last of them ends
 
@@ -23,20 +25,26 @@ import ctypes
 import os
 import resource
 import select
-import signal
 import sys
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
-    from workstead.backends._container import census
-else:  # in the container it lies beside this file. Most runs never need it, and importing it takes a millisecond
+    import signal
+
+    from workstead.backends._container import census, handover
+    from workstead.backends._container.handover import Action
+else:  # in the container they lie beside this file. Most runs need neither, and importing one takes a millisecond
+    import _signal as signal  # `signal` brings in `enum`, which is slow
 
     class OnFirstUse:
+        def __init__(self, module: str) -> None:
+            self._module = module
+
         def __getattr__(self, name: str) -> object:
-            return getattr(__import__("census"), name)
+            return getattr(__import__(self._module), name)
 
     sys.path.insert(0, os.path.dirname(__file__))
-    census = OnFirstUse()
+    census, handover = OnFirstUse("census"), OnFirstUse("handover")
 
 _PR_SET_DUMPABLE = 4
 _PROXY_PORT = 61080
@@ -45,10 +53,6 @@ _SOURCE_FD = 63
 _BARRIER_FD = 62
 # With one of these in its environment, bash might skip BASH_ENV, or run something before it.
 _CHANGES_STARTUP = (b"BASH", b"LD_", b"POSIX", b"SHELLOPTS=", b"SSH", b"_=", b"GCONV_PATH=")
-_NO_WAY_OUT = (
-    b"HTTP/1.1 503 Service Unavailable\r\nWorkstead-Refusal: unreachable\r\nConnection: close\r\n\r\n"
-    b"workstead: The application that started this process has gone, or is not taking its connections.\n"
-)
 # Linux no longer enforces this limit, but children inherit it. So it can mark a run's processes, even one that has
 # left its parent and its session.
 _RLIMIT_LOCKS = 10
@@ -78,7 +82,8 @@ class Run:
 
 
 class Supervisor:
-    def __init__(self, control: int) -> None:
+    def __init__(self, control: int, oom_score: int) -> None:
+        self.oom_score = oom_score
         os.set_inheritable(control, False)
         self.control = _socket.socket(fileno=control)
         self.child_ended, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -107,7 +112,7 @@ class Supervisor:
                     os.read(fd, 4096)
                     self.reap()
                 elif fd == self.proxy.fileno():
-                    self.pass_connection()
+                    handover.pass_connection(self.proxy, self.link_connecting_from)
                 elif fd in self.runs:
                     self.obey(self.runs[fd])
                 else:
@@ -117,22 +122,38 @@ class Supervisor:
         message, ancillary, _, _ = self.control.recvmsg(16, _socket.CMSG_SPACE(7 * 4), _socket.MSG_CMSG_CLOEXEC)
         if not message:
             return False
-        if message == b"hold":
-            return True
-        link, request, stdin, stdout, stderr, *outputs = memoryview(ancillary[0][2]).cast("i")
+        fds = [fd for _, _, rights in ancillary for fd in memoryview(rights).cast("i")]
+        if message == b"run":
+            self.start(*fds)
+        elif message == b"sockets" and fds:
+            handover.pass_sockets(*fds)
+        elif len(fds) == 2:  # `hold`, and our own score, for where /proc is read-only
+            self.oom_score = fds[1]
+        return True
+
+    def start(self, link: int, request: int, stdin: int, stdout: int, stderr: int, *outputs: int) -> None:
         self.started += 1
-        run = self.runs[link] = Run(link, outputs, self.started)
+        run = self.runs[link] = Run(link, list(outputs), self.started)
         self.poller.register(link, select.POLLIN)
+        own_score = self.swap_oom_score(b"1000")  # inherited, so that a kill for memory takes the command and not us
         try:
             resource.setrlimit(_RLIMIT_LOCKS, (run.mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
-            run.pid = spawn(request, stdin, stdout, stderr)
+            run.pid = spawn(run, request, stdin, stdout, stderr)
         except OSError as error:
             os.write(stderr, f"workstead: {error.filename}: {error.strerror}\n".encode(errors="replace"))
             self.reap([(run, 126)])
         finally:
+            self.swap_oom_score(own_score)
             for fd in (request, stdin, stdout, stderr):
                 os.close(fd)
-        return True
+
+    def swap_oom_score(self, score: bytes) -> bytes:
+        try:
+            earlier = os.pread(self.oom_score, 16, 0)
+            os.write(self.oom_score, score)
+            return earlier
+        except OSError:
+            return b"0"
 
     def reap(self, ended: list[tuple[Run, int]] | None = None) -> None:
         ended, idle_after = ended or [], -1
@@ -154,36 +175,16 @@ class Supervisor:
             run.ended, run.left_processes = True, not present.isdisjoint(run.signs)
             run.report(b"%d %d %d" % (code, idle_after, run.left_processes))
 
-    def pass_connection(self) -> None:
-        try:
-            fd, (_, port) = self.proxy._accept()  # type: ignore[attr-defined]
-        except OSError:
-            return
-        connection = _socket.socket(fileno=fd)
-        try:
-            rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, fd.to_bytes(4, sys.byteorder))]
-            if (run := self.run_connecting_from(port)) is None:
-                raise ConnectionError
-            run.link.sendmsg([b"connection"], rights, _socket.MSG_DONTWAIT)
-        except OSError:
-            try:
-                connection.send(_NO_WAY_OUT, _socket.MSG_DONTWAIT)
-                connection.recv(1 << 16, _socket.MSG_DONTWAIT)  # or closing would reset it
-            except OSError:
-                pass
-        finally:
-            connection.close()
-
-    def run_connecting_from(self, port: int) -> Run | None:
+    def link_connecting_from(self, port: int) -> _socket.socket | None:
         live = [run for run in self.runs.values() if not run.ended or run.left_processes]
         if len(live) == 1 and not self.has_strays:
-            return live[0]
+            return live[0].link
         pid = census.holder_of(port, _PROXY_PORT)
         found = [run for run in live if pid and census.has_any(run.signs, pid)]
         # A process can hide its descriptors, or its run. It must not thereby get another application's secrets
         # once its own has gone.
         candidates = found if found or self.has_strays else live
-        return candidates[-1] if candidates else None
+        return candidates[-1].link if candidates else None
 
     def obey(self, run: Run) -> None:
         try:
@@ -206,16 +207,19 @@ class Supervisor:
                 self.forget(fd)
         except BlockingIOError:  # a process inside opened the pipe by name, and read it first
             pass
+        except OSError:  # a terminal that nothing has open any more
+            self.forget(fd)
 
     def forget(self, fd: int) -> None:
         self.poller.unregister(fd)
         os.close(fd)
 
 
-def spawn(request: int, stdin: int, stdout: int, stderr: int) -> int:
+def spawn(run: Run, request: int, stdin: int, stdout: int, stderr: int) -> int:
     """The request has NUL between its fields.
 
-    They are the source, the directory, `pipe` or `null` for the input, the largest file or -1, and each NAME=value.
+    They are the source; the directory; `pipe` or `null` for the input, or a terminal's `winsize` in hex; the largest
+    file or -1; and each NAME=value.
     """
     with open(request, "rb", closefd=False) as file:
         source, cwd, input_kind, largest_file, *variables = file.read().split(b"\0")
@@ -230,12 +234,16 @@ def spawn(request: int, stdin: int, stdout: int, stderr: int) -> int:
         arguments, variables = [*arguments, b"bash"], []
     os.chdir(cwd)
     try:
-        return spawn_limited(arguments, variables, descriptors, int(largest_file))
+        actions: list[Action] = [(os.POSIX_SPAWN_DUP2, *pair) for pair in descriptors]
+        if input_kind in (b"pipe", b"null"):
+            return spawn_limited(arguments, variables, actions, int(largest_file))
+        with handover.Terminal(input_kind, run.link, run.outputs) as opening:
+            return spawn_limited(arguments, variables, actions + opening, int(largest_file))
     finally:
         os.chdir("/")
 
 
-def spawn_limited(arguments: list[bytes], variables: list[bytes], fds: list[tuple[int, int]], largest_file: int) -> int:
+def spawn_limited(arguments: list[bytes], variables: list[bytes], actions: list[Action], largest_file: int) -> int:
     """A hard limit of our own could never be raised for a later run, and `fork` would add half to a small command.
 
     So bash waits, reading its startup file from a pipe, until the limit has been set on it from here.
@@ -249,7 +257,7 @@ def spawn_limited(arguments: list[bytes], variables: list[bytes], fds: list[tupl
             "/bin/bash",
             arguments,
             dict(variable.split(b"=", 1) for variable in [*variables, b"BASH_ENV=/proc/self/fd/%d" % _BARRIER_FD]),
-            file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in [*fds, (barrier, _BARRIER_FD)]],
+            file_actions=[*actions, (os.POSIX_SPAWN_DUP2, barrier, _BARRIER_FD)],
             setsid=True,
             setsigmask=(),
             setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
@@ -265,6 +273,10 @@ def spawn_limited(arguments: list[bytes], variables: list[bytes], fds: list[tupl
 
 
 def main() -> None:
+    try:
+        oom_score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
+    except OSError:
+        oom_score = -1
     # The agent's processes share our user. This keeps them out of our memory and descriptors, and the kernel
     # already keeps from process 1 any signal that it has no handler for.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
@@ -278,7 +290,7 @@ def main() -> None:
     control = int(sys.argv[1])
     for reserved in {_SOURCE_FD, _BARRIER_FD} - {control}:  # so that nothing on its way to a command has their numbers
         os.dup2(null, reserved, inheritable=False)
-    Supervisor(control).serve()
+    Supervisor(control, oom_score).serve()
 
 
 if __name__ == "__main__":
