@@ -96,6 +96,11 @@ assert (replaced.read(), open("a").read(), os.listdir()) == ("a", "b", ["a"])
     assert [change.path for change in result.changes] == ["/workspace/a"]
 
 
+def test_fallocate_only_lengthens(ws):
+    assert ws.run("echo ab > f; fallocate -l 5 f; fallocate -l 1 f").stderr == ""
+    assert ws.fs.read_bytes("f") == b"ab\n\0\0"
+
+
 def test_locks_exclude(ws):
     assert ws.run("flock f flock -n f true").exit_code == 1
     assert ws.run("flock -n f true").exit_code == 0

@@ -141,6 +141,12 @@ class Operations:
         finally:
             self.handles.release(number)
 
+    def fallocate(self, path: None, mode: int, offset: int, length: int, info: Any) -> None:
+        if mode:
+            raise file_error(errno.EOPNOTSUPP)
+        if offset + length > self.handles.status(info.contents.fh).size:
+            self.handles.truncate(info.contents.fh, offset + length)
+
     def create(self, path: bytes, mode: int, info: Any) -> None:
         try:
             info.contents.fh = self.handles.create(path, mode)
