@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import urllib.error
 import urllib.request
 
@@ -12,7 +13,8 @@ import pytest
 from websockets.sync.client import connect as websocket
 
 import workstead
-from helpers import eventually
+from helpers import container_processes, eventually
+from workstead.backends import Container
 from workstead.backends._container import ports
 
 SERVER = """
@@ -154,3 +156,16 @@ def test_with_asyncio(url):
             return line
 
     assert asyncio.run(job()) == b"hi\n"
+
+
+def test_traffic_keeps_an_otherwise_idle_server_alive():
+    with workstead.open("acme/idle", backends=[Container(max_idle=2)]) as ws:
+        ws.fs.write_text("server.py", SERVER)
+        ws.run("mkfifo /tmp/up; python3 server.py > /tmp/up & read < /tmp/up")
+        with dial(ws.expose(9000), b"digest\n") as connection:
+            for _ in range(20):
+                connection.sendall(b".")
+                time.sleep(0.2)
+            connection.shutdown(socket.SHUT_WR)
+            assert connection.recv(100) == hashlib.sha256(b"." * 20).digest()
+        eventually(lambda: not container_processes())

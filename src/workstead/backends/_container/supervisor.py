@@ -135,7 +135,7 @@ class Supervisor:
         self.started += 1
         run = self.runs[link] = Run(link, list(outputs), self.started)
         self.poller.register(link, select.POLLIN)
-        own_score = self.swap_oom_score(b"1000")  # inherited, so that a kill for memory takes the command and not us
+        own_score = self.swap_oom_score(b"500")  # inherited, so that a kill for memory takes the command and not us
         try:
             resource.setrlimit(_RLIMIT_LOCKS, (run.mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
             run.pid = spawn(run, request, stdin, stdout, stderr)
