@@ -1,5 +1,6 @@
 """Time two things side by side, and lay the results out as a table."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -65,7 +66,8 @@ def _cells(row: Row) -> list[str]:
     else:
         ratio = row.measured / row.baseline
         against = [row.baseline_name, _amount(row.baseline, row.unit), f"{ratio:.2f}x", f"<= {row.target:g}x"]
-    return [row.name, _amount(row.measured, row.unit), *against, "met" if row.met else "MISSED"]
+    verdict = ["none", ""] if row.target == math.inf else [against[-1], "met" if row.met else "MISSED"]
+    return [row.name, _amount(row.measured, row.unit), *against[:-1], *verdict]
 
 
 def _amount(value: float, unit: str) -> str:

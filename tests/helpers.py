@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import glob
 import os
 import stat
 import subprocess
@@ -27,9 +28,9 @@ def descendants(pid=None):
     """The command line of each live process beneath this one, by pid."""
     found, waiting = {}, [pid or os.getpid()]
     while waiting:
-        for listing in Path(f"/proc/{waiting.pop()}/task").glob("*/children"):
+        for listing in glob.glob(f"/proc/{waiting.pop()}/task/*/children"):  # pathlib's raises if one ends meanwhile
             try:
-                for child in map(int, listing.read_text().split()):
+                for child in map(int, Path(listing).read_text().split()):
                     found[child] = Path(f"/proc/{child}/cmdline").read_text()
                     waiting.append(child)
             except OSError:

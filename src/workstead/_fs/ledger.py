@@ -13,6 +13,7 @@ from typing import Protocol
 from workstead._audit.recorder import Entry, Outcome, Recorder
 from workstead._errors import ClosedError, ConflictError, Error
 from workstead._fs.authority import Authority, Warden, entries_of
+from workstead._fs.last_use import note_use
 from workstead._fs.mounts import Mounts
 from workstead._fs.paths import AnyPath, to_bytes
 from workstead._fs.policed import PolicedView
@@ -75,6 +76,7 @@ class Ledger:
 
     def before_access(self, errand: Errand = Errand.SAVE_BACKGROUND) -> None:
         """What live processes have written comes before whatever is done next."""
+        note_use(self.folder)
         self.authority.refresh()
         if self.authority.mounts != self.mount_settings:
             raise ClosedError(f"The mounts of {self.store.database.name} were changed elsewhere. Open it again.")
