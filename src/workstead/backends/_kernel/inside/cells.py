@@ -1,6 +1,7 @@
 """Compile and run a cell's source among the variables of those before it."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import builtins
@@ -12,6 +13,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 _CO_COROUTINE = 0x80
+_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _NO_MAGIC = (
     "The kernel runs plain Python, without IPython's ! and % commands. Use subprocess.run, or the container backend."
 )
@@ -21,6 +23,7 @@ class Cells:
     def __init__(self) -> None:
         self.count = 0
         self._loop: Any = None
+        self._future_flags = 0
         self._launcher = sys.modules["__main__"]  # kept, since it is still running
         # As `__main__`, so that pickle and multiprocessing find what cells define.
         module = sys.modules["__main__"] = ModuleType("__main__")
@@ -34,11 +37,12 @@ class Cells:
         if args is not None:
             self._variables.pop("args", None)
         try:
-            parts = _compile(source, f"<cell {self.count}>")
+            parts = _compile(source, f"<cell {self.count}>", self._future_flags)
         except SyntaxError as error:
             if (error.text or "").lstrip().startswith(("!", "%")):
                 notice(_NO_MAGIC)
             raise
+        self._future_flags |= parts[0].co_flags & _LAZY_ANNOTATIONS
         if any(code.co_flags & _CO_COROUTINE for code in parts):
             return self._run_in_loop(parts)
         return [eval(code, self._variables) for code in parts][-1]
@@ -75,10 +79,10 @@ class Cells:
         raise error
 
 
-def _compile(source: str, name: str) -> list[CodeType]:
+def _compile(source: str, name: str, future_flags: int) -> list[CodeType]:
     lines = io.StringIO(source if source.endswith("\n") else source + "\n", newline=None).readlines()
     linecache.cache[name] = (len(source), None, lines, name)
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | future_flags
     tree: Any = compile("".join(lines), name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     parts = [compile(tree, name, "exec", flags, dont_inherit=True)]

@@ -81,6 +81,10 @@ def main() -> int:
         return 1
     if killed:
         kill_what_the_cell_started(interpreter)
+        try:
+            keeper.send(b"killed")
+        except ConnectionError:
+            return exit_code
     return exit_code
 
 

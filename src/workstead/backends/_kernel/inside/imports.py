@@ -7,7 +7,7 @@ import os
 import site
 import sys
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any
 
 
@@ -22,6 +22,14 @@ class Imports:
             system = [at for at, path in enumerate(sys.path) if path in site.getsitepackages()]
             sys.path.insert(min(system, default=len(sys.path)), self._user_site)
         sys.meta_path.append(self)
+        self._as_loaded: dict[str, object] = {}  # by file, since the cell that imports it may go on to change it
+        path_stats = SourceFileLoader.path_stats
+
+        def stamp_and_stat(loader: SourceFileLoader, path: str) -> Any:
+            self._as_loaded[path] = _stamp(path)
+            return path_stats(loader, path)
+
+        SourceFileLoader.path_stats = stamp_and_stat  # type: ignore[method-assign, assignment]
 
     def refresh(self) -> None:
         importlib.invalidate_caches()
@@ -48,8 +56,9 @@ class Imports:
             file, spec = attributes.get("__file__"), attributes.get("__spec__")
             is_new = name not in self._watched or self._watched[name][1] is not spec
             if is_new and isinstance(file, str) and file.startswith("/workspace/"):
-                self._watched[name] = (file, spec, _stamp(file))
+                self._watched[name] = (file, spec, self._as_loaded.get(file) or _stamp(file))
         self._seen = set(modules)
+        self._as_loaded.clear()
 
     def stale(self) -> list[str]:
         """A notice, once for each change, of modules whose code is no longer what their files hold."""

@@ -18,6 +18,7 @@ from .cells import Cells
 from .figures import Figures
 from .imports import Imports
 from .keeper import RLIMIT_LOCKS, receive
+from .leftovers import Leftovers
 from .surroundings import Surroundings
 
 _PR_SET_PDEATHSIG = 1
@@ -32,6 +33,7 @@ class Interpreter:
         self.surroundings = Surroundings()
         self.imports = Imports()
         self.figures = Figures(self.notice)
+        self.leftovers = Leftovers(self.notice)
         self.cells = Cells()
 
     def serve(self) -> None:
@@ -45,7 +47,7 @@ class Interpreter:
             if self.join_run(client, int(client_pid)):
                 self.send(frames.STARTED, b"%d" % self.cells.count)
                 self.surroundings.take_streams(streams)
-                ending = b"%d" % self.perform(_read_cell())
+                ending = b"%d" % self.perform(_read_cell(), int(client_pid))
                 self.surroundings.leave()
             for fd in streams:
                 with suppress(OSError):
@@ -67,7 +69,7 @@ class Interpreter:
         if self.is_interruptible:
             raise KeyboardInterrupt
 
-    def perform(self, cell: dict[str, Any]) -> int:
+    def perform(self, cell: dict[str, Any], client_pid: int) -> int:
         self.cells.count += 1
         exit_code = self.attempt(lambda: self.run(cell))
         if exit_code == 128 + signal.SIGINT:
@@ -77,6 +79,12 @@ class Interpreter:
         for image in self.figures.take():
             self.send(frames.IMAGE, image)
         self.imports.remember()
+        for notice in self.imports.stale():
+            self.notice(notice)
+        with suppress(OSError, MemoryError):  # the cell may have used up the descriptors, or the memory
+            self.leftovers.flush_files()
+            if not self.was_interrupted:  # or else its processes are about to end
+                self.leftovers.tell_of_running(client_pid)
         return exit_code
 
     def attempt(self, action: Any) -> int:
@@ -101,8 +109,6 @@ class Interpreter:
             raise KeyboardInterrupt
         self.surroundings.enter(cell)
         self.imports.refresh()
-        for notice in self.imports.stale():
-            self.notice(notice)
         value = self.cells.run(cell["source"], cell["args"], self.notice)
         if value is not None and os.getpid() == self.pid:
             self.figures.show_value(value)

@@ -1,7 +1,7 @@
 """Stands between the clients and the interpreter. It belongs to no run, so that no run's signal reaches it.
 
 The queue of its listening socket is the order of the cells. The interpreter's output always comes through the same two
-pipes, so a process that an earlier cell started can go on writing.
+pipes, so a process that an earlier cell started can go on writing. What comes between cells waits there for the next.
 """
 
 from __future__ import annotations
@@ -72,13 +72,8 @@ class Keeper:
 
     def serve(self) -> None:
         while True:
-            for fd in select.select([*self.streams, 0], [], [])[0]:
-                if fd in self.streams:
-                    os.read(fd, _PIECE)  # written between cells, so nobody is listening
-                    continue
-                with self.listener.accept()[0] as client, suppress(ConnectionError):
-                    self.give_turn(client)
-                break
+            with self.listener.accept()[0] as client, suppress(ConnectionError):
+                self.give_turn(client)
 
     def give_turn(self, client: socket.socket) -> None:
         request, descriptors = receive(client)
@@ -100,17 +95,23 @@ class Keeper:
                 ending = None
             if ending is None:
                 self.interpreter.end()
-            for fd, kind in self.streams.items():
-                # Only what is there already: a background process may never stop writing.
-                if waiting := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
-                    _send(host, kind, os.read(fd, waiting))
+            if ending != b"":  # or else it was withdrawn, and the output is still the next cell's
+                for kind, data in self.take_output():
+                    _send(host, kind, data)
             if ending is not None:
                 _send(host, frames.ENDED, ending)
                 client.send(b"0")
+                if client.recv(16):  # it has killed the cell's processes, whose last words are not the next cell's
+                    self.take_output()
             elif (code := self.interpreter.ending) is not None:
                 _send(host, frames.DIED, b"%d" % code)
                 if self.has_started:  # or else the client tries again
                     client.send(b"%d" % (128 - code if code < 0 else code))
+
+    def take_output(self) -> list[tuple[bytes, bytes]]:
+        """Only what is there already: a background process may never stop writing."""
+        sizes = {fd: int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder) for fd in self.streams}
+        return [(self.streams[fd], os.read(fd, size)) for fd, size in sizes.items() if size]
 
     def relay(self, client: socket.socket, host: int) -> bytes | None:
         """Until the cell ends, and then what it ended with. None if the interpreter cannot go on."""
