@@ -102,7 +102,6 @@ def test_an_owner_killed_while_its_container_starts_leaves_nothing_behind(ws, pe
     with open(tmp_path / "alive") as alive:
         starter.kill()
         assert ws.run("true", backend="container", timeout=30).status == "completed"
-        (tmp_path / "go").write_text("\n")
         assert select.select([alive], [], [], 30)[0], "some process of the orphaned container lives on"
 
 

@@ -57,6 +57,7 @@ class Execution:
         self._began = time.monotonic()
         self._started = started_record(run.id, request.source, self._ledger.actor, plan.backend.id)
         self._registered = False
+        self._losses: list[str] = []
         self._warden = Warden(self._ledger.authority, run.id, lambda: run._signals.ended_by is not None)
         self._given_source = request.source
         is_gated = self._ledger.authority.gate.present
@@ -201,7 +202,7 @@ class Execution:
         return replace(result, changes=changes_of(store.deltas_of(checkpoints)))
 
     def _result(self, job: Job, status: Status, exit_code: int = 1) -> Result:
-        self._warden.notices += losses.take(self._ledger.folder)
+        self._losses += losses.take(self._ledger.folder)
         output = self._run._output
         return Result(
             id=job.id,
@@ -212,7 +213,7 @@ class Execution:
             stdout_bytes=output.value("stdout"),
             stderr_bytes=output.value("stderr"),
             truncated=output.truncated,
-            notices=[*job._notices, *self._warden.notices],
+            notices=[*job._notices, *self._warden.notices, *self._losses],
             value=job.value,
             images=job.images,
         )
@@ -224,6 +225,7 @@ class Execution:
             else:
                 changes, notices = job._collect(self._record(result))
                 result.notices.extend(notices)
+                result.notices.sort(key=self._losses.__contains__)  # the policy's reason for a loss reads best first
         except OSError as error:
             return self._refused(job, error)
         except BackendDiedError as error:
