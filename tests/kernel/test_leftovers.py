@@ -1,5 +1,10 @@
 import time
 
+import pytest
+
+import workstead
+from workstead.backends import Container, Kernel
+
 
 def test_a_file_left_open_is_flushed(ws, cell):
     cell("text = open('a.txt', 'w'); text.write('é')\nraw = open('b.bin', 'w+b'); raw.write(b'1')\n1 / 0")
@@ -50,3 +55,25 @@ def test_a_module_changed_by_the_cell_itself_is_noticed(ws, cell):
 def test_a_future_import_lasts(cell):
     cell("from __future__ import annotations")
     assert cell("def f(x: Later): pass\nf.__annotations__").value == {"x": "Later"}
+
+
+@pytest.mark.parametrize("channel", ["directory", "fuse"])
+def test_an_open_file_that_was_replaced_is_named_once(channel):
+    with workstead.open("k", backends=[Container(channel=channel), Kernel(channel=channel)]) as ws:
+        ws.run("log = open('log', 'a'); log.write('1')\nmoved = open('a', 'w')", backend="kernel")
+        ws.run("sed -i s/1/2/ log", backend="container")
+        (notice,) = ws.run("log.write('3'); import os; os.rename('a', 'b')", backend="kernel").notices
+        assert notice.startswith("/workspace/log was removed or replaced")
+        assert ws.run("1", backend="kernel").notices == []
+
+
+def test_the_heap_is_not_searched_again_for_the_same_files(cell):
+    cell("import gc\nsearches, search = [], gc.get_objects\ngc.get_objects = lambda: searches.append(1) or search()")
+    for source in ("f = open('a', 'w')", "f.write('1')", "f.write('2')"):
+        cell(source)
+    assert cell("searches").value == [1]
+
+
+def test_a_reset_starts_without_the_old_output(cell):
+    cell("import os, threading\nthreading.Thread(target=lambda: [os.write(1, b'old') for _ in iter(int, 1)]).start()")
+    assert cell("%reset\nprint('new')").stdout == "new\n"

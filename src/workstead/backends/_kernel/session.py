@@ -68,7 +68,8 @@ class KernelSession:
                 job.notice(
                     "The kernel has restarted, so its earlier variables and imports are gone: define them again. "
                     f"It ends after {self._settings.sleep_after:g} idle seconds, when the workspace is closed or its "
-                    "path rules change, when a step is refused, and when a cell brings it down."
+                    "path rules change, when a step is refused, when a container on another channel runs, and when a "
+                    "cell brings it down."
                 )
         return _outcome(job, client, exit_code)
 

@@ -85,6 +85,7 @@ class Keeper:
             (pid, wish), (stdin, host) = request.split(), descriptors
             if self.interpreter.has_ended() or wish == b"reset":
                 self.interpreter.end()
+                self.take_output()  # not the new interpreter's
                 self.interpreter = Interpreter(self.outputs)
             self.has_started = False
             passed = array.array("i", [client.fileno(), stdin, *self.outputs])

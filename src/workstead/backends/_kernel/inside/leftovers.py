@@ -24,32 +24,47 @@ class Leftovers:
         self._notice = notice
         self._files: weakref.WeakSet[Any] = weakref.WeakSet()
         self._searched_for: tuple[set[tuple[int, int]], int] = (set(), 0)
+        self._paths: dict[tuple[int, int], str] = {}  # of the files that the last cell left open
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet([threading.main_thread()])
 
     def flush_files(self) -> None:
         """The kernel ends without warning, so a buffer that is not written now may never be."""
-        if not (writable := _open_for_writing()):
+        writable = _open_for_writing()
+        self._tell_of_removed(writable)
+        if not (numbers := {fd for fd, _ in writable}):
             return
         # The search takes as long as the heap is large, so it is repeated only when the open files change.
-        if (writable, len(self._open_files())) != self._searched_for:
+        if (writable, len(self._open_files(numbers))) != self._searched_for:
             self._files = weakref.WeakSet(found for found in gc.get_objects() if issubclass(type(found), _BUFFERING))
-            self._searched_for = (writable, len(self._open_files()))
-        numbers = {fd for fd, _ in writable}
-        for file, fd in self._open_files():
+            self._searched_for = (writable, len(self._open_files(numbers)))
+        for file, fd in self._open_files(numbers):
             try:
-                if fd in numbers:
-                    file.flush()
+                file.flush()
             except ValueError:  # a thread has just closed it
                 continue
             except OSError as error:
                 self._notice(f"What is buffered for {getattr(file, 'name', fd)!r} was not written: {error.strerror}.")
 
-    def _open_files(self) -> list[tuple[Any, int]]:
+    def _open_files(self, numbers: set[int]) -> list[tuple[Any, int]]:
         found = []
         for file in self._files:
             with suppress(Exception):  # closed, detached, or over something that is no file
-                found.append((file, file.fileno()))
+                if (fd := file.fileno()) in numbers:
+                    found.append((file, fd))
         return found
+
+    def _tell_of_removed(self, writable: set[tuple[int, int]]) -> None:
+        before, self._paths = self._paths, {}
+        for key in writable:
+            with suppress(OSError):
+                path = os.readlink(f"/proc/self/fd/{key[0]}")
+                if os.path.exists(path):
+                    self._paths[key] = path
+                elif before.get(key, "").startswith("/workspace/"):
+                    self._notice(
+                        f"{before[key]} was removed or replaced while the kernel had it open, "
+                        "so what is written to that open file is not saved. Open it again."
+                    )
 
     def tell_of_running(self, client_pid: int) -> None:
         threads = [thread for thread in threading.enumerate() if not thread.daemon and thread not in self._threads]
