@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from workstead._errors import FormatError
 from workstead._host.locks import FileLock
@@ -58,6 +59,17 @@ class Chunks:
         if held is not None:
             held.release()
         return held is not None
+
+    @contextmanager
+    def kept_on_failure(self) -> Iterator[None]:
+        """For a commit that may be tried again: a rollback takes with it whatever the commit had flushed."""
+        pending = dict(self._pending)
+        try:
+            yield
+        except BaseException:
+            self._pending.update(pending)
+            self._pending_bytes = sum(map(len, self._pending.values()))
+            raise
 
     def get(self, digest: bytes) -> bytes:
         if (data := self._pending.get(digest)) is not None:

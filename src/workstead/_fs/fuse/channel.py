@@ -76,8 +76,8 @@ class FuseChannel:
         with self._ledger.store.exclusive(durable=False):  # waits for a commit that began before the tenancy was busy
             self._ledger.authority.refresh()
         with self._step.lock:
-            changed = self._step.catch_up()
-        self._flush(file.ino for file in changed)
+            self._step.catch_up()
+        self._flush_outdated()
 
     def discard_differences(self) -> None:
         with self._step.lock:
@@ -97,11 +97,17 @@ class FuseChannel:
                 raise warden.deny("write", forbidden(DURABLE_TREES[0], why))
             saved = self._step.save(step, warden, even_if_empty=even_if_empty)
         self.doubtful = False
+        self._flush_outdated()  # the commit has caught up too
         return saved
 
     def read_only_tops(self) -> Iterator[bytes]:
         """None: each call is refused by itself."""
         return iter(())
+
+    def _flush_outdated(self) -> None:
+        with self._step.lock:
+            outdated, self._step.outdated = self._step.outdated, set()
+        self._flush(file.ino for file in outdated)
 
     def _flush(self, inodes: Iterable[int]) -> None:
         """Have the kernel write out, and then forget, what it holds of these open files. Opening one does both.

@@ -96,6 +96,9 @@ class Handles:
         path = spot.path if same and same.ino == node.ino else paths_of(stage, node.ino)[0]
         return spot._replace(path=path, volume=stage, found=node)
 
+    def spot_of_file(self, file: OpenFile) -> Spot | None:
+        return next((self.spot_of(number) for number, held in self._open.items() if held.file is file), None)
+
     def status(self, number: int) -> Node:
         spot, file, _ = self._open[number]
         if file is not None:

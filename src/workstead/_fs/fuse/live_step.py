@@ -26,6 +26,7 @@ class LiveStep:
         self.stage = ledger.store.stage()
         self.files: dict[int, OpenFile] = {}  # those that have a name, by inode
         self.displaced: dict[bytes, OpenFile] = {}  # by the path from which another step took each
+        self.outdated: set[OpenFile] = set()  # changed by another step since the kernel was last told to forget them
         self.over_quota: RefusedError | None = None
         self.directories: dict[bytes, Spot] = {}  # those resolved so far
         self._warden = warden
@@ -49,7 +50,7 @@ class LiveStep:
         return view
 
     def open(self, spot: Spot) -> OpenFile:
-        # The kernel has one cache for a path, in which the pages of two files must not mix.
+        # Displaced since the kernel looked it up, so the pages of two files would mix in one cache.
         if (earlier := self.displaced.pop(spot.path, None)) and earlier.is_nameless:
             earlier.failure = errno.ESTALE
         if (file := self.files.get(spot.node.ino)) is None:
@@ -65,6 +66,7 @@ class LiveStep:
                 del self.files[file.ino]
             self._unsealed.discard(file)
             self._nameless.discard(file)
+            self.outdated.discard(file)
             self.displaced = {path: other for path, other in self.displaced.items() if other is not file}
 
     def require_room(self, file: OpenFile, spot: Spot, size: int) -> None:
@@ -131,7 +133,8 @@ class LiveStep:
             return step.noting(notices)
 
         if deltas or even_if_empty:
-            self.ledger.commit(stage, describe, warden, deltas)
+            with stage.chunks.kept_on_failure():
+                self.ledger.commit(stage, describe, warden, deltas)
         if not deltas:
             self.stage.chunks.settle()
         self._restart()
@@ -147,15 +150,15 @@ class LiveStep:
         self._restart()
         self.ledger.abandon(chunks)
 
-    def catch_up(self) -> list[OpenFile]:
-        """Put others' steps beneath what is staged. Returns the open files whose content they changed."""
+    def catch_up(self) -> None:
+        """Put others' steps beneath what is staged."""
         store, was = self.ledger.store, self.stage
         if (head := store.steps.head()) == was.base.revision:
-            return []
+            return
         self._seal_named()
         stage = Stage(store.tree(head), was.chunks)
         self._overridden.update(replay(stage, was.deltas()))
-        return self._move_to(stage)
+        self._move_to(stage)
 
     def close(self) -> None:
         self.files, self._nameless, self._unsealed = {}, set(), set()
@@ -170,25 +173,29 @@ class LiveStep:
             self._pin.release()
             self._pin = None
 
-    def _move_to(self, stage: Stage) -> list[OpenFile]:
-        was, files, changed = self.stage, self.files, []
+    def _move_to(self, stage: Stage) -> None:
+        was, files = self.stage, self.files
         self.stage, self.files, self._view = stage, {}, None
         for file in files.values():
-            node = stage.node(file.ino)
+            node, paths = stage.node(file.ino), paths_of(was, file.ino)
             if node is None:
-                paths = paths_of(was, file.ino)
                 # A merge may have given the same file another number.
                 twins = (found for path in paths if (found := stage.find(path)) and found.is_file)
                 node = next((twin for twin in twins if twin.content == file.content and twin.ino not in files), None)
-                if node is None:
-                    self._orphan(file)
-                    self.displaced.update(dict.fromkeys(paths, file))
-                    continue
+            kept = paths_of(stage, node.ino) if node else []
+            for path in paths:
+                if path not in kept:
+                    self.displaced.setdefault(path, file)
+            for path in kept:
+                if self.displaced.get(path) is file:
+                    del self.displaced[path]
+            if node is None:
+                self._orphan(file)
+                continue
             if node.content != file.content:
-                changed.append(file)
+                self.outdated.add(file)
             file.show(node, stage.chunks)
             self.files[node.ino] = file
-        return changed
 
     def _orphan(self, file: OpenFile) -> None:
         file.is_nameless = True

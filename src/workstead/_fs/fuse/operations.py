@@ -39,6 +39,7 @@ class Operations:
         self.on_refusal: Callable[[], None] = lambda: None
         self.flusher: int | None = None  # a process of our own, which opens files only for the effect on the cache
         self._step = step
+        self._server = server
         self._request = server.request
         self._ghosts: dict[bytes, OpenFile] = {}
         self._owner = os.getuid(), os.getgid()
@@ -94,7 +95,7 @@ class Operations:
         self.names.link(existing, path)
 
     def unlink(self, path: bytes) -> None:
-        if self._ghosts.pop(path.rpartition(b"/")[2], None) is None:
+        if self._ghosts.pop(path.rpartition(b"/")[2], None) is None and not self._request.is_ours:
             self.names.remove(path, is_directory=False)
 
     def rmdir(self, path: bytes) -> None:
@@ -104,6 +105,10 @@ class Operations:
         name = new.rpartition(b"/")[2]
         if not name.startswith(_GHOST) or self._request.names(name):
             return self.names.rename(old, new, flags)
+        if self._request.is_ours:
+            if displaced := self._displaced(old):
+                self._ghosts[name] = displaced
+            return None
         view, spot = self.names.locate(old)
         view.require_removable(spot)
         file = self._step.files.get(spot.node.ino)
@@ -211,13 +216,20 @@ class Operations:
         return self.handles.open_again(ghost, flags) if ghost else self.handles.open(path, flags)
 
     def _status(self, path: bytes) -> Node:
-        try:
-            return self.names.status(self.names.locate(path)[1])
-        except FileNotFoundError:
-            # `fstat` comes with no handle, and another step may have removed the file.
-            if self._request.is_getattr and (file := self._step.displaced.get(self.names.top + path)):
+        if file := self._displaced(path):
+            if self._request.is_about_inode:  # `fstat` and `fchmod` come with no handle
                 return self.handles.status_of(file)
-            raise
+            if self._request.is_lookup:
+                self._step.lock.release()  # libfuse may wait for another thread's call on that path
+                try:
+                    self._server.forget_name()
+                finally:
+                    self._step.lock.acquire()
+                self._step.displaced.pop(self.names.top + path, None)
+        return self.names.status(self.names.locate(path)[1])
+
+    def _displaced(self, path: bytes) -> OpenFile | None:
+        return self._step.displaced.get(self.names.top + path)
 
     def _ghost(self, path: bytes) -> OpenFile | None:
         return self._ghosts.get(path.rpartition(b"/")[2]) if self._ghosts else None
@@ -225,7 +237,9 @@ class Operations:
     def _target(self, path: bytes | None, info: Any) -> Spot | OpenFile | None:
         if path is None:
             return self.handles.spot_of(info.contents.fh) or self.handles[info.contents.fh].file
-        return self._ghost(path) or self.names.locate(path)[1]
+        if file := self._ghost(path) or self._displaced(path):
+            return self.handles.spot_of_file(file) or file
+        return self.names.locate(path)[1]
 
     def _fill(self, status: Any, node: Node) -> None:
         status.st_ino, status.st_mode, status.st_nlink, status.st_size = node.ino, node.mode, node.links, node.size
@@ -244,7 +258,7 @@ class Operations:
                     if not lets_go:
                         self.before_call()
                     count = method(*arguments)
-                    if is_save_point:
+                    if is_save_point and not self._request.is_ours:
                         self.at_save_point()
                 return count or 0
             except OSError as error:

@@ -21,7 +21,9 @@ from workstead._fs.fuse.library import binding, missing_fuse
 MOST_WRITTEN = 1 << 20  # in one request
 
 _HEADER = struct.Struct("=II24xI")  # the length, the opcode and the caller's pid, in `fuse_in_header`
-_GETATTR, _UNLINK = 3, 10
+_LOOKUP, _GETATTR, _SETATTR, _UNLINK = 1, 3, 4, 10
+_IDENTITY = struct.Struct("=IQ")  # the opcode and the request's number, which follow the length
+_OUR_NUMBER = 1 << 62  # the kernel knows no such request, and drops the answer
 
 
 class _Arguments(ctypes.Structure):
@@ -32,6 +34,7 @@ class Request(threading.local):
     """The one that this thread is answering."""
 
     data: bytearray
+    is_ours = False  # made up by `forget_name`
 
     @property
     def pid(self) -> int:
@@ -42,9 +45,13 @@ class Request(threading.local):
         return bool(_HEADER.unpack_from(self.data)[1] == _UNLINK)
 
     @property
-    def is_getattr(self) -> bool:
-        """As opposed to a lookup, for which libfuse makes the same call."""
-        return bool(_HEADER.unpack_from(self.data)[1] == _GETATTR)
+    def is_lookup(self) -> bool:
+        return bool(_HEADER.unpack_from(self.data)[1] == _LOOKUP)
+
+    @property
+    def is_about_inode(self) -> bool:
+        """As opposed to a lookup, for which libfuse makes the same call to `getattr`."""
+        return _HEADER.unpack_from(self.data)[1] in (_GETATTR, _SETATTR)
 
     def names(self, name: bytes) -> bool:
         return self.data.find(name, 0, _HEADER.unpack_from(self.data)[0]) >= 0
@@ -92,6 +99,21 @@ class Server:
         """Leave the next requests to a new thread. This one ends once it has answered."""
         if threading.current_thread() is self._threads[-1]:
             self._add_thread()
+
+    def forget_name(self) -> None:
+        """While answering a lookup, part the name from the inode that it had, which stays with those who have it open.
+
+        libfuse keeps one inode for a path, and lets go of it only for an unlink. So it is shown one.
+        """
+        request, lookup = self.request, self.request.data
+        unlink = lookup[: _HEADER.unpack_from(lookup)[0]]
+        _IDENTITY.pack_into(unlink, 4, _UNLINK, _OUR_NUMBER)
+        buffer = binding().fuse_buf(size=len(unlink), mem=ctypes.addressof(ctypes.c_char.from_buffer(unlink)))
+        request.data, request.is_ours = unlink, True
+        try:
+            self._library.fuse_session_process_buf(self._session, ctypes.byref(buffer))
+        finally:
+            request.data, request.is_ours = lookup, False
 
     def stop(self) -> None:
         """Whoever still has a file open there gets an error from then on."""
