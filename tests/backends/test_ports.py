@@ -169,3 +169,10 @@ def test_traffic_keeps_an_otherwise_idle_server_alive():
             connection.shutdown(socket.SHUT_WR)
             assert connection.recv(100) == hashlib.sha256(b"." * 20).digest()
         eventually(lambda: not container_processes())
+
+
+def test_a_frozen_kernel_does_not_take_the_connection(ws):
+    assert ws.run("import socket; held = socket.create_server(('127.0.0.1', 8000))", backend="kernel").exit_code == 0
+    ws.fs.write_text("index.html", "hello")
+    next(iter(ws.runtime.exec("python3 -u -m http.server 8000")))
+    assert get(ws.expose(8000)) == (200, "hello")

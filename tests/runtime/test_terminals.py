@@ -188,3 +188,21 @@ def test_closing_the_window_keeps_what_was_written(tmux):
     tmux("new-window", "sleep 600", ";", "kill-window", "-t", "0")
     eventually(lambda: not descendants(pid))
     eventually(lambda: cli("cat", "acme/test", "note").stdout == b"kept\n")
+
+
+@pytest.mark.parametrize(
+    ("program", "typed"),
+    [("python3 -q", "print(6 * 7)\n"), ("bash -i", "sleep 0.2; echo $((6 * 7))\n"), ("cat; cat; echo 42", "half")],
+)
+def test_the_end_of_input_reaches_line_editors_and_later_readers(ws, program, typed):
+    result = ws.run(program, pty=True, stdin=typed, timeout=20)
+    assert (result.status, result.exit_code, "42\r\n" in result.stdout) == ("completed", 0, True)
+
+
+def test_a_program_in_raw_mode_gets_one_ctrl_d(ws):
+    run = ws.runtime.exec("stty raw -echo; echo ready; timeout --foreground 0.6 cat > keys", pty=True)
+    Screen(run).expect("ready")
+    run.write("abc")
+    run.close_stdin()
+    run.result()
+    assert ws.fs.read_bytes("keys") == b"abc\x04"

@@ -25,6 +25,7 @@ class Input:
         self._pieces: deque[bytes] = deque()
         self._buffered = 0
         self._open = given == PIPE
+        self._why_closed = "To write to a run, start it with stdin=workstead.PIPE."
         self._changed = threading.Condition(threading.Lock())
         if isinstance(given, str | bytes | bytearray | memoryview):
             self._pieces.extend(filter(None, [_as_bytes(given)]))
@@ -34,25 +35,30 @@ class Input:
             raise InvalidArgumentError("stdin takes bytes, text, a binary file, or workstead.PIPE.")
 
     def write(self, data: bytes | str) -> None:
-        piece = _as_bytes(data)
+        try:
+            piece = _as_bytes(data)
+        except TypeError:
+            raise InvalidArgumentError(f"A run's input is bytes or text, not {type(data).__name__}.") from None
         with self._changed:
             self._changed.wait_for(lambda: self._buffered < _BUFFER_BYTES or not self._open)
             if not self._open:
-                raise ClosedError("This run's input is closed. To write to a run, start it with stdin=workstead.PIPE.")
+                raise ClosedError(f"This run's input is closed. {self._why_closed}")
             if piece:
                 self._pieces.append(piece)
                 self._buffered += len(piece)
                 self._changed.notify_all()
 
-    def close(self) -> None:
+    def close(self, why: str = "close_stdin() ended it, so call that after the last write.") -> None:
         with self._changed:
+            if self._open:
+                self._why_closed = why
             self._open = False
             self._changed.notify_all()
 
     def abandon(self) -> None:
         """The run has ended: let go of whatever it did not read."""
         self._file = None
-        self.close()
+        self.close("The run has ended or been killed: see its result().")
         with self._changed:
             self._pieces.clear()
 

@@ -47,13 +47,17 @@ class Run:
         return self._outcome
 
     def kill(self, signal: int | str = signals.SIGKILL) -> None:
-        """Send a signal, by number or name, to the run and what it started. A run that it ends is `cancelled`."""
+        """Send a signal, by number or name, to the run and what it started. A run that it ends is `cancelled`.
+
+        After the command has exited, the signal goes to the processes that it left running.
+        """
         try:
             name = signal.upper().removeprefix("SIG") if isinstance(signal, str) else None
             number = signals.Signals[f"SIG{name}"] if name else signals.Signals(int(signal))
         except (KeyError, TypeError, ValueError):
             raise InvalidArgumentError(f"{signal!r} is not a signal. Use a number, or a name like 'SIGTERM'.") from None
-        self._stop(int(number), "cancelled")
+        if not self._signals.send_to_survivors(int(number)):
+            self._stop(int(number), "cancelled")
 
     def write(self, data: bytes | str) -> None:
         """Add to the standard input of a run that was started with `stdin=workstead.PIPE`, or type on its terminal."""

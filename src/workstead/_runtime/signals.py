@@ -15,6 +15,7 @@ class Signals:
         self._handler: Callable[[int], object] | None = None
         self._waiting: list[int] = []
         self._sent: dict[int, Status] = {}
+        self._to_survivors: Callable[[int], object] | None = None
 
     @property
     def killed(self) -> bool:
@@ -39,6 +40,20 @@ class Signals:
             self._handler = handler
             while handler is not None and self._waiting:
                 handler(self._waiting.pop(0))
+
+    def leave_to(self, handler: Callable[[int], object]) -> None:
+        """The command has exited, and `handler` signals the processes that it left running."""
+        with self._lock:
+            self._to_survivors = handler
+            if self._sent.get(signal.SIGKILL) == "cancelled":  # it may have come just as the command exited
+                handler(signal.SIGKILL)
+
+    def send_to_survivors(self, number: int) -> bool:
+        """False unless the command has exited and left processes running."""
+        with self._lock:
+            if self._to_survivors is not None:
+                self._to_survivors(number)
+            return self._to_survivors is not None
 
     def send_again(self) -> None:
         """For the next attempt at the same run, which has seen none of them."""

@@ -12,6 +12,7 @@ from workstead._runtime.terminal import Terminal
 
 _PIECE = 1 << 16
 _MOST_BUFFERED = 1 << 18  # more than the kernel holds for one terminal
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25  # between looks at whether a program wants more input
 
 
 class Console:
@@ -22,7 +23,8 @@ class Console:
         self._slave = slave
         self._job = job
         self._terminal = terminal
-        self._closed = False
+        self._closed = threading.Event()
+        self._closing = threading.Lock()
 
     def start(self) -> None:
         self._terminal.handle_with(lambda winsize: fcntl.ioctl(self.master, termios.TIOCSWINSZ, winsize))
@@ -48,7 +50,8 @@ class Console:
             left -= len(data)
 
     def close(self) -> None:
-        self._closed = True
+        with self._closing:
+            self._closed.set()
         self._terminal.handle_with(None)
         os.close(self.master)
         os.close(self._slave)
@@ -56,21 +59,37 @@ class Console:
     def _type_all(self, fd: int) -> None:
         try:
             with suppress(OSError, termios.error):
-                last = b"\n"
                 while piece := self._job.read():
                     self._type(fd, piece)
-                    last = piece[-1:]
-                # A terminal's input ends with Ctrl-D. After half a line, the first one only sends that half.
-                modes = termios.tcgetattr(fd)
-                is_in_line = last not in b"\r\n" and modes[3] & termios.ICANON
-                self._type(fd, modes[6][termios.VEOF] * (2 if is_in_line else 1))
+                self._end_input(fd)
         finally:
             os.close(fd)
+
+    def _end_input(self, fd: int) -> None:
+        """Ctrl-D ends one read only, and Linux turns it into NUL if the program sets raw mode before reading it.
+
+        So it is typed whenever all input has been read. In raw mode it is an ordinary key, and is not repeated.
+        """
+        pause, typed_raw = _FIRST_PAUSE, False
+        while not self._closed.wait(pause):
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            modes = termios.tcgetattr(fd)
+            is_raw = not modes[3] & termios.ICANON
+            typed_raw &= is_raw
+            if not typed_raw and not self._has_unread_input():
+                self._type(fd, modes[6][termios.VEOF])
+                typed_raw = is_raw
+
+    def _has_unread_input(self) -> bool:
+        poller = select.poll()
+        poller.register(self._slave, select.POLLIN)
+        with self._closing:
+            return self._closed.is_set() or bool(poller.poll(0))
 
     def _type(self, fd: int, keys: bytes) -> None:
         poller, left = select.poll(), memoryview(keys)
         poller.register(fd, select.POLLOUT)
-        while left and not self._closed:
+        while left and not self._closed.is_set():
             try:
                 left = left[os.write(fd, left) :]
             except BlockingIOError:

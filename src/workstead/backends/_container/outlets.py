@@ -41,6 +41,12 @@ class Outlets:
             if len(self._links) > _MOST_KEPT:
                 self._drop(next(iter(self._links)))
 
+    def signal(self, link: socket.socket, number: int) -> None:
+        """To the processes that are left of the run whose link this is, if any are."""
+        with self._lock, suppress(OSError):
+            if link in self._links:
+                link.send(b"%d" % -number, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+
     def close(self) -> None:
         with self._lock:
             for link in list(self._links):

@@ -9,6 +9,7 @@ import sys
 import termios
 import threading
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Protocol
 
 from workstead._host.timers import Timer
@@ -33,8 +34,11 @@ class Entrance(Protocol):
     def kill(self) -> None: ...
 
 
-def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outlets) -> int:
-    """Returns when the command exits, even if a process that it left behind still holds its output."""
+def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outlets, resident: bool) -> int:
+    """Returns when the command exits, even if a process that it left behind still holds its output.
+
+    What is left in a `resident` container serves later runs too, so this run's `kill` no longer reaches it.
+    """
     with ExitStack() as ours:
         link, their_link = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         ours.enter_context(link)
@@ -88,7 +92,9 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
             if left_processes:
                 with suppress(OSError):  # then they have ended already
                     link.send(b"0", socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-                    outlets.keep(link.dup(), job._passage)
+                    outlets.keep(kept := link.dup(), job._passage)
+                    if not resident:
+                        job._run._signals.leave_to(partial(outlets.signal, kept))
             return exit_code
     if last_resort:
         return 128 + signal.SIGKILL

@@ -50,7 +50,9 @@ class Containers:
         """Each container has a network of its own, so the first that listens on the port gets the connection."""
         with self._lock:
             sandboxes = [lifetime.sandbox for lifetime in [*self._lifetimes.values(), *self._private]]
-        return next(filter(None, (connect_inside(each, port) for each in sandboxes if each and each.alive)), None)
+        # A frozen server would take the connection, and never answer.
+        awake = (each for each in sandboxes if each and each.has_processes())
+        return next(filter(None, (connect_inside(each, port) for each in awake)), None)
 
     def close(self) -> None:
         with ExitStack() as closing:
@@ -77,7 +79,7 @@ class ContainerSession:
             return 128 + signal.SIGKILL
         programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
         env = NETWORK_ENVIRONMENT | job.env | {"PATH": ":".join([*programs, job.env["PATH"]])}
-        return run_process(entrance, job, env, self._containers.outlets)
+        return run_process(entrance, job, env, self._containers.outlets, self._settings.resident)
 
     def close(self) -> None:
         """Its container may have guests, so `Containers` closes it."""

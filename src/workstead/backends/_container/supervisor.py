@@ -9,7 +9,8 @@ Python, which may be as old as 3.8, and imports little because every cold start 
     control socket, to the host     `idle N`, whenever no process is left, N runs having been started so far
     a run's link, from the host     a signal number; closing it kills the run, or if it has ended hands over its
                                     output, which is then thrown away so that background processes can go on.
-                                    After the end, `0` hands over the output and leaves the link open
+                                    After the end, `0` hands over the output and leaves the link open, and a
+                                    negative number is a signal for the processes that the run has left
     a run's link, to the host       `connection`, with one that a process of the run has made to the proxy's port;
                                     `terminal`, with both ends of it, if the run asked for one;
                                     `CODE N LEFT` when the command exits: N as above, or -1 if processes remain,
@@ -193,6 +194,8 @@ class Supervisor:
             message = b""
         if not run.ended:
             census.signal_all(run.pid, run.signs, int(message or signal.SIGKILL))
+        elif run.left_processes and message.startswith(b"-"):
+            census.signal_all(run.pid, run.signs, -int(message))
         if message in (b"", b"0"):
             while run.outputs:
                 self.poller.register(run.outputs.pop(), select.POLLIN)
