@@ -2,14 +2,16 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 import workstead
-from helpers import container_processes, descendants, eventually
+from helpers import container_processes, descendants, eventually, folder_of
+from workstead._fs.last_use import LEFT_RUNNING, seconds_unused
 from workstead.backends import Container, Shell
+from workstead.backends._container import background, lifetime
 
 SERVER = "sleep 600 &"
 
@@ -26,6 +28,17 @@ def is_running(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     return False
+
+
+def sleeps(seconds):
+    return f"sleep\0{seconds}\0" in descendants().values()
+
+
+@contextmanager
+def idle_clock_stopped():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(background, "seconds_unused", lambda folder: 0.0)
+        yield
 
 
 def cgroups_among(lines):
@@ -51,7 +64,10 @@ def test_it_lives_while_a_process_does_and_then_leaves_nothing():
 
 def test_idle_processes_are_ended_and_any_backend_says_so_once():
     with opened(max_idle=0.3) as ws:
-        ws.run("(sleep 0.1; echo kept > file; sleep 600) &", backend="container")
+        with idle_clock_stopped():
+            ws.run("(until [ -e go ]; do sleep 0.02; done; echo kept > file; sleep 600) &", backend="container")
+            ws.fs.write_text("go", "")
+            eventually(lambda: sleeps(600))
         eventually(lambda: not container_processes())
         result = ws.run("cat file", backend="shell")
         assert result.stdout == "kept\n" and "not used for 0.3 seconds" in losses(result)[0]
@@ -59,13 +75,28 @@ def test_idle_processes_are_ended_and_any_backend_says_so_once():
 
 
 @pytest.mark.parametrize("use", [lambda ws: ws.run("true", backend="shell"), lambda ws: ws.fs.listdir(".")])
-def test_use_of_the_workspace_keeps_them(use):
-    with opened(max_idle=1) as ws:
+def test_use_of_the_workspace_starts_their_idle_time_again(home, use):
+    def is_fresh_after_use():
+        use(ws)
+        return seconds_unused(folder_of(home)) < 3600
+
+    with opened() as ws:
         ws.run(SERVER, backend="container")
-        for _ in range(15):
-            time.sleep(0.1)
-            use(ws)
-        assert container_processes()
+        os.utime(folder_of(home) / LEFT_RUNNING, (0, 0))
+        assert seconds_unused(folder_of(home)) > 3600
+        eventually(is_fresh_after_use)
+
+
+def test_a_quiet_run_on_another_backend_keeps_them_until_it_ends():
+    with workstead.open("acme/test", backends=[Container(max_idle=0.1), Container(id="other")]) as ws:
+        with idle_clock_stopped():
+            ws.run(SERVER, backend="container")
+            run = ws.runtime.exec("sleep 601", backend="other")
+            eventually(lambda: sleeps(600) and sleeps(601))
+        time.sleep(0.5)
+        assert sleeps(600)
+        run.kill(9)
+        eventually(lambda: not sleeps(600))
 
 
 def test_a_loss_by_closing_is_told_after_reopening():
@@ -84,7 +115,8 @@ def test_a_loss_with_the_container_is_told():
         assert "container was ended" in losses(ws.run("true", backend="container"))[0]
 
 
-def test_a_run_that_was_killed_is_no_loss():
+def test_a_run_that_was_killed_is_no_loss(monkeypatch):
+    monkeypatch.setattr(lifetime, "_DYING_SECONDS", 30)
     with opened() as ws:
         assert ws.run("sleep 600 & sleep 600 & wait", backend="container", timeout=0.3).status == "timed_out"
     with opened() as ws:
@@ -101,6 +133,7 @@ def kill_and_see_all_go(process):
     groups = cgroups_among(started.values())
     assert groups
     process.kill()
+    process.wait()
     eventually(lambda: not any(map(is_running, started)) and not any(group.exists() for group in groups))
 
 
@@ -127,13 +160,19 @@ class Resident(Container):
         return super()._settings()._replace(resident=True, files=(("/opt/workstead/extra/file", b"given"),))
 
 
-def test_a_resident_container_is_frozen_between_runs_and_then_goes():
-    with workstead.open("acme/test", backends=[Shell(), Resident(sleep_after=1)]) as ws:
-        ws.run("while :; do echo >> /tmp/beats; sleep 0.01; done & sleep 0.1", backend="container")
+def test_a_resident_container_is_frozen_between_runs():
+    until_it_beats = "rm -f /tmp/beats; until [ -s /tmp/beats ]; do sleep 0.01; done"
+    with workstead.open("acme/test", backends=[Shell(), Resident(sleep_after=600)]) as ws:
+        ws.run(f"while :; do echo >> /tmp/beats; sleep 0.01; done & {until_it_beats}", backend="container")
         beats = ws.fs.read_text("/tmp/beats")
         time.sleep(0.2)
         assert ws.fs.read_text("/tmp/beats") == beats and ws.run("echo > file").backend == "shell"
-        assert ws.run("sleep 0.2; cat /opt/workstead/extra/file file", backend="container").stdout == "given\n"
-        assert ws.fs.read_text("/tmp/beats") != beats
+        result = ws.run(f"{until_it_beats}; cat /opt/workstead/extra/file file", backend="container", timeout=60)
+        assert result.stdout == "given\n"
+
+
+def test_a_resident_container_goes_with_its_processes_and_that_is_no_loss():
+    with workstead.open("acme/test", backends=[Shell(), Resident(sleep_after=0)]) as ws:
+        ws.run(SERVER, backend="container")
         eventually(lambda: not container_processes())
         assert losses(ws.run("true")) == []

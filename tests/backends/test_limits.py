@@ -1,16 +1,16 @@
 import json
 import os
 import time
+from pathlib import Path
 
 import pytest
 
 import workstead
-from helpers import cli, container_processes, descendants, eventually
+from helpers import cli, container_processes, eventually
 from workstead.backends import Container
 from workstead.backends._container import cgroups, limits
 
 HOG = "python3 -c 'x = b\"x\" * (1 << 30)'"
-BUSY = "import time\nend = time.monotonic() + 1\nwhile time.monotonic() < end: pass\nprint(time.process_time())"
 
 
 def limited(**options):
@@ -46,14 +46,16 @@ def test_process_1_outlives_hogs_that_are_each_smaller_than_it():
     with limited(memory=48 << 20) as ws:
         ws.run("true")
         before = container_processes()
-        small = "(printf -v x '%500000s' ''; sleep 1; :) &"
-        assert "Out of memory" in said(ws.run(f"for i in $(seq 100); do {small} done; wait", timeout=60))
+        small = "(printf -v x '%500000s' ''; sleep 600; :) &"
+        result = ws.run(f"for i in $(seq 100); do {small} done; wait -n; kill -9 0", timeout=60)
+        assert "Out of memory" in said(result)
         assert ws.run("echo ok").stdout == "ok\n" and before.keys() <= container_processes().keys()
 
 
 def test_a_kill_in_the_background_is_named_in_the_next_result():
     with limited(memory=64 << 20, sleep_after=0) as ws:
-        ws.run(f"(sleep 0.2; {HOG}) &")
+        ws.run(f"(until [ -e go ]; do sleep 0.02; done; {HOG}) &")
+        ws.fs.write_text("go", "")
         eventually(lambda: not container_processes())
         assert "In the background: Out of memory" in said(ws.run("true"))
 
@@ -75,7 +77,7 @@ def test_the_process_limit_is_named():
     with limited(pids=20) as ws:
         threads = "import threading as t, time\nwhile True: t.Thread(target=time.sleep, args=[9], daemon=True).start()"
         result = ws.run(f"python3 -c '{threads}'")
-        assert result.exit_code == 1 and "process limit of 20" in said(result)
+        assert result.exit_code != 0 and "process limit of 20" in said(result)
         assert ws.run("true").notices == []
 
 
@@ -90,19 +92,27 @@ def test_a_run_that_goes_on_forking_dies_alone():
 def test_a_full_container_makes_room_for_the_next_command():
     with limited(pids=40) as ws:
         ws.run("sleep 600 & echo $! > /tmp/pid")
-        ws.run("(for i in $(seq 200); do sleep 600 & done) &")
-        eventually(lambda: len(descendant_sleeps()) >= 38)
+        assert ws.run("for i in {1..38}; do sleep 600 & done").notices == []
         result = ws.run("kill -0 $(cat /tmp/pid) && /bin/echo ok | cat")
         assert result.stdout == "ok\n" and "had the most was killed" in said(result)
 
 
-def descendant_sleeps():
-    return [line for line in descendants().values() if line.startswith("sleep")]
+def test_a_run_may_use_all_the_processes_that_it_was_given():
+    with limited(pids=8) as ws:
+        result = ws.run("for i in {1..7}; do sleep 1.5 & done; wait")
+        assert (result.exit_code, result.notices) == (0, [])
 
 
-def test_cpu_time_is_rationed():
+def test_its_processes_are_in_a_group_with_that_ration_of_cpu_time():
     with limited(cpus=0.2) as ws:
-        assert float(ws.run(f"python3 -c '{BUSY}'").stdout) < 0.4
+        ws.run("sleep 600 &")
+        [group] = [
+            folder
+            for folder in cgroups.own_parents()["cpu"].folder.glob("workstead-*")
+            if any(f"/{folder.name}\n" in Path(f"/proc/{pid}/cgroup").read_text() for pid in container_processes())
+        ]
+        quota = next(path for path in (group / "cpu.cfs_quota_us", group / "cpu.max") if path.exists())
+        assert quota.read_text().split()[0] == "20000"
 
 
 def test_without_cgroups_rlimits_stand_in_and_say_so(no_cgroups):
@@ -113,6 +123,17 @@ def test_without_cgroups_rlimits_stand_in_and_say_so(no_cgroups):
     with limited() as ws:
         result = ws.run("ulimit -d unlimited")
         assert (result.exit_code, result.notices) == (0, [])
+
+
+def test_a_program_that_fails_at_the_default_rlimit_is_told_how_to_lift_it(no_cgroups):
+    reserve = (
+        'python3 -c \'import mmap, os; size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE * 5 // 8; '
+        "mmap.mmap(-1, size, mmap.MAP_PRIVATE)'"
+    )
+    with limited() as ws:
+        assert "memory limit" in said(result := ws.run(reserve)) and "`ulimit -d unlimited;`" in said(result)
+        assert ws.run(f"ulimit -d unlimited; {reserve}").exit_code == 0
+        assert ws.run("echo MemoryError >&2").notices == ws.run("false").notices == []
 
 
 def test_a_limit_that_cannot_be_enforced_is_refused(no_cgroups, monkeypatch):

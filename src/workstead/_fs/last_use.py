@@ -1,12 +1,17 @@
 """When a workspace with background processes was last used, by whichever process."""
 
+import fcntl
 import os
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LEFT_RUNNING = "left-running"  # a folder that exists once a process has outlived its run. Its time is the clock
 _PAUSE_SECONDS = 0.05
 _last: tuple[Path | None, float] = (None, 0.0)
+_looking = threading.Lock()  # or one look would take another for a run
 
 
 def note_use(folder: Path) -> None:
@@ -22,8 +27,35 @@ def note_use(folder: Path) -> None:
         return
 
 
+@contextmanager
+def in_use(folder: Path) -> Iterator[None]:
+    """For the length of a run, however quiet. It is a lock, so that it ends with a process that dies."""
+    fd = None
+    with suppress(OSError):
+        fd = os.open(f"{folder}/{LEFT_RUNNING}", os.O_RDONLY)
+        fcntl.flock(fd, fcntl.LOCK_SH)
+    try:
+        yield
+    finally:
+        if fd is not None:
+            with suppress(OSError):
+                os.utime(fd)
+            with suppress(OSError):
+                fcntl.flock(fd, fcntl.LOCK_UN)  # a forked child may have a copy
+            os.close(fd)
+
+
 def seconds_unused(folder: Path) -> float:
     try:
-        return max(0.0, time.time() - (folder / LEFT_RUNNING).stat().st_mtime)
+        with _looking:
+            fd = os.open(folder / LEFT_RUNNING, os.O_RDONLY)
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(fd, fcntl.LOCK_UN)
+                return max(0.0, time.time() - os.fstat(fd).st_mtime)
+            finally:
+                os.close(fd)
+    except BlockingIOError:
+        return 0.0
     except OSError:
         return float("inf")

@@ -14,6 +14,7 @@ from workstead._egress.network import Network
 from workstead._errors import Error
 from workstead._fs.authority import Warden
 from workstead._fs.changes import Change, changes_of
+from workstead._fs.last_use import in_use
 from workstead._fs.ledger import Ledger, conflict_notices
 from workstead._fs.mirror import Mirror
 from workstead._fs.secret_files import SecretFiles
@@ -79,7 +80,8 @@ class Execution:
         timer = timeout and Timer(timeout, lambda: run._stop(signal.SIGKILL, "timed_out"))
         cpu_before = time.thread_time()
         try:
-            outcome: Result | BaseException = self._until_answered()
+            with in_use(self._ledger.folder):
+                outcome: Result | BaseException = self._until_answered()
         except BaseException as error:
             outcome = error
             with suppress(OSError, Error):

@@ -108,6 +108,8 @@ class Lifetime:
             sandbox, before = self._watching.pop(ended.id)
             now = sandbox.limiter.events()
             said = [*self._caveats, *sandbox.limiter.notices(before, now)]
+            if ended.detail.get("exit_code"):
+                said += sandbox.limiter.suspicions(ended.stderr)
             if sandbox is self._sandbox:
                 self._told, self._caveats = now, []
         changes, notices = self._mirror.end(ended.noting(said) if said else ended)

@@ -15,6 +15,10 @@ DEFAULT_PIDS = 4096
 _OWN_PROCESSES = 2  # bubblewrap and process 1
 _PROCESS_1_BYTES = 16 << 20
 _COMMAND_OOM_SCORE = 500  # as the supervisor sets it, in thousandths of the memory limit
+_NO_MEMORY = re.compile(
+    rb"MemoryError|Cannot allocate memory|cannot allocate \d|[Oo]ut of memory|memory exhausted|bad_alloc|"
+    rb"memory allocation of \d|can't start new thread|pthread_create|ReserveShadowMemoryRange"
+)
 GET_CGROUPS = "Run where cgroups can be made, as under `systemd-run --scope -p Delegate=yes`"
 
 
@@ -119,6 +123,16 @@ class Limiter:
             said.append(f"{reached}, so some could not start.")
         return said
 
+    def suspicions(self, stderr: bytes) -> list[str]:
+        """For a run that failed. An rlimit keeps no count, so there is only the program's word to go by."""
+        if not (str(self.in_force.get("memory")).endswith("rlimit") and _NO_MEMORY.search(stderr)):
+            return []
+        remedy = "" if self._asked.memory else " To lift it, start the command with `ulimit -d unlimited;`."
+        return [
+            f"A program may have met the container's memory limit, {_size(self.memory)} for each process. "
+            f"Memory that is only reserved counts too, such as each thread's stack.{remedy}"
+        ]
+
     def make_room(self) -> None:
         """For a new command, among processes that are there already.
 
@@ -137,13 +151,15 @@ class Limiter:
             return
         is_counted = "pids" in self.groups.versions
         tasks = self.groups.tasks() - _OWN_PROCESSES if is_counted else processes.tasks(self._init)
-        is_full = tasks >= self.pids - 1
+        is_full = tasks >= self.pids - (1 if making_room or is_counted else 0)
         crowded = 0.9 if making_room else 0.5  # one look is weaker evidence than several
         refused = self.events().refused_forks
         with self._lock:
             if is_full and not is_counted and not self._strikes:  # an rlimit keeps no count of its refusals
                 self._events = self._events._replace(refused_forks=refused + 1)
-            is_pressing = is_full or (refused > self._refused_at_last_look and tasks > self.pids * crowded)
+            was_refused = refused > self._refused_at_last_look and tasks > self.pids * crowded
+            # A run may use all that it was given. Only a refusal shows that it wants more.
+            is_pressing = was_refused or (is_full and (making_room or self._strikes > 0 or not is_counted))
             self._refused_at_last_look, self._strikes = refused, self._strikes + 1 if is_pressing else 0
             if not (is_pressing and (making_room or self._strikes >= 4)):
                 return
