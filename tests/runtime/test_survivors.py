@@ -1,7 +1,7 @@
 import pytest
 
 import workstead
-from helpers import eventually
+from helpers import cli, eventually
 
 
 def sleepers(ws):
@@ -47,3 +47,9 @@ def test_a_write_that_is_refused_says_why(ws):
     run.result()
     with pytest.raises(workstead.ClosedError, match="has ended"):
         run.write("late")
+
+
+def test_a_guest_hears_only_of_processes_that_it_left_itself(ws):
+    ws.run("sleep 600 &")
+    assert b"Processes are left" not in cli("exec", "acme/test", "pgrep sleep").stderr
+    assert b"Processes are left" in cli("exec", "acme/test", "sleep 600 &").stderr

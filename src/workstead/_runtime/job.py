@@ -83,6 +83,7 @@ class Job:
         self._speculative = proof is not None  # raise `UnforeseenError` rather than give an answer that may be wrong
         self._repeatable = False  # set by a backend that has no effects but through this job
         self._escaped = False
+        self._left_processes = False  # set by the container
         self._variables = variables
         self._discarded = False  # set by a backend to have the step recorded without its staged changes
         # A backend that works in the mirror's directory sets these. `_collect` then commits in place of the stage.

@@ -90,6 +90,7 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
             exit_code, idle_after, left_processes = map(int, report.split())
             sandbox.note_idle(idle_after)
             if left_processes:
+                job._left_processes = True
                 with suppress(OSError):  # then they have ended already
                     link.send(b"0", socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
                     outlets.keep(kept := link.dup(), job._passage)

@@ -102,7 +102,11 @@ class ContainerSession:
                 job._collect, job._after_commit = lifetime.end, lifetime.leave
                 return sandbox
             if guest := Guest.knock(self._mirror, settings, job._started, killed):
-                job._collect, job._after_commit = guest.end, guest.close
-                return guest
+                return _visit(job, guest)
             time.sleep(_ELECTION_PAUSE)  # the owner is on its way in or out
         return None
+
+
+def _visit(job: Job, guest: Guest) -> Guest:
+    job._collect, job._after_commit = lambda ended: guest.end(ended, job._left_processes), guest.close
+    return guest

@@ -195,8 +195,8 @@ class Guest:
         with suppress(OSError):
             self._channel.send("kill")
 
-    def end(self, ended: StepRecord) -> Collected:
-        if self._idle_after < 0:
+    def end(self, ended: StepRecord, left_processes: bool) -> Collected:
+        if left_processes:
             notice = (
                 "Processes are left in a container that another process owns. They end when it closes the workspace."
             )
