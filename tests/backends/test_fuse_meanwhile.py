@@ -1,11 +1,14 @@
 """What happens to a program's files on FUSE when other steps, or failed ones, come while it has them open."""
 
 import errno
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import workstead
+from helpers import eventually
 from workstead.backends import Container
 
 
@@ -103,3 +106,40 @@ def test_a_mapping_shows_an_edit_that_came_while_the_gate_judged_a_checkpoint():
         answered.set()
         checkpoint.join()
         assert resume() == "b'new'"
+
+
+@pytest.mark.parametrize("command", ["mv", "ln"])
+def test_edits_go_on_while_the_gate_judges_a_new_name(command):
+    asked, answered, answers = threading.Event(), threading.Event(), []
+
+    def gate(event):
+        if event.kind == "file" and event.op == "read" and event.path.endswith("slow"):
+            asked.set()
+            answers.append(answered.wait(10))
+
+    with on_fuse(gate=gate) as ws:
+        ws.fs.write_text("slow", "text")
+        run = ws.runtime.exec(f"{command} slow other")
+        assert asked.wait(30)
+        ws.fs.write_text("meanwhile", "")
+        answered.set()
+        assert (run.result().exit_code, answers) == (0, [True])
+        assert ws.fs.read_text("other") == "text" and ws.fs.exists("meanwhile")
+
+
+@pytest.mark.parametrize("channel", ["directory", "fuse"])
+def test_another_process_sees_the_last_writes_of_a_background_process(channel):
+    with workstead.open("acme/test", backends=[Container(channel=channel, sleep_after=60)]) as ws:
+        ws.run("(until [ -e go ]; do sleep 0.01; done; echo last > f) &")
+        ws.fs.write_text("go", "")
+        eventually(lambda: not ws.runtime._mirror.tenancy.has_processes)
+        code = "import workstead; print(workstead.open('acme/test').fs.read_text('f'), end='')"
+        assert subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"last\n"
+
+
+def test_unsaved_writes_are_not_split_by_another_steps_rename(ws):
+    ws.fs.write_text("log", "0")
+    resume = paused(ws, "file = open('log', 'ab', 0); file.write(b'1')", "file.write(b'2')")
+    ws.fs.rename("log", "rotated")
+    resume()
+    assert (ws.fs.read_text("log"), ws.fs.read_text("rotated")) == ("012", "0")

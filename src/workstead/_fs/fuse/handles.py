@@ -84,6 +84,20 @@ class Handles:
             raise file_error(errno.EACCES)
         return self._add(Handle(spot, None))
 
+    def ask_before_renaming(self, path: bytes) -> None:
+        """The view will ask about reading each file, under the lock. With the answers kept, it need not wait there."""
+        view, spot = self._names.locate(path)
+        if not view.warden.authority.gate.present or spot.volume is not view.stage:
+            return
+        inner = view.descendants(spot) if spot.node.is_dir else [spot]
+        files = [(each.path, each.node.size) for each in inner if each.node.is_file]
+        self._step.lock.release()
+        try:
+            for file, size in files:
+                view.warden.ask("read", file, size)
+        finally:
+            self._step.lock.acquire()
+
     def spot_of(self, number: int) -> Spot | None:
         """Where it is now. None if it has lost its last name."""
         (spot, file, _), stage = self._open[number], self._step.stage

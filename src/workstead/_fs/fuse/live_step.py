@@ -166,9 +166,9 @@ class LiveStep:
 
     def _restart(self) -> None:
         self._overridden, self.over_quota = set(), None
+        self._move_to(self.ledger.store.stage())
         for file in self.files.values():
             file.is_written = False
-        self._move_to(self.ledger.store.stage())
         if self._pin and not (self.files or self._nameless):
             self._pin.release()
             self._pin = None
@@ -178,10 +178,10 @@ class LiveStep:
         self.stage, self.files, self._view = stage, {}, None
         for file in files.values():
             node, paths = stage.node(file.ino), paths_of(was, file.ino)
-            if node is None:
-                # A merge may have given the same file another number.
+            if node is None or (file.is_written and node.content != file.content):
+                # A merge may have given the same file another number, and left its own to a renamed original.
                 twins = (found for path in paths if (found := stage.find(path)) and found.is_file)
-                node = next((twin for twin in twins if twin.content == file.content and twin.ino not in files), None)
+                node = next((twin for twin in twins if twin.content == file.content and twin.ino not in files), node)
             kept = paths_of(stage, node.ino) if node else []
             for path in paths:
                 if path not in kept:

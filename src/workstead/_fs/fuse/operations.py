@@ -92,6 +92,7 @@ class Operations:
         self.names.symlink(target, path)
 
     def link(self, existing: bytes, path: bytes) -> None:
+        self.handles.ask_before_renaming(existing)
         self.names.link(existing, path)
 
     def unlink(self, path: bytes) -> None:
@@ -104,6 +105,7 @@ class Operations:
     def rename(self, old: bytes, new: bytes, flags: int) -> None:
         name = new.rpartition(b"/")[2]
         if not name.startswith(_GHOST) or self._request.names(name):
+            self.handles.ask_before_renaming(old)
             return self.names.rename(old, new, flags)
         if self._request.is_ours:
             if displaced := self._displaced(old):

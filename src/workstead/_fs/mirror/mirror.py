@@ -49,7 +49,6 @@ class Mirror:
         self._lock = threading.RLock()
         self._watchdog = Watchdog(ledger, self._channels.plain, self.tenancy, self._halt)
         self._checkpoint: Timer | None = None
-        self._unattended = False  # a process outlived its run, and may have written since
         self.may_be_asking = False  # the gate, with the lock held
         self.closing = False
         self._overflow: RefusedError | None = None  # why the watchdog has ended the processes
@@ -110,7 +109,7 @@ class Mirror:
         visits = self.tenancy.visits
         with self._lock, without_host_path():
             try:
-                if not visits and self.directory.doubtful and not self._unattended:
+                if not visits and self.directory.doubtful and not self.tenancy.unattended:
                     self.directory.discard_differences()
                 self._save_background()
                 if tenant.stopped:
@@ -155,7 +154,7 @@ class Mirror:
                     raise
                 raise self._put_back(refusal, visit) from None
             except OSError:
-                if len(self.tenancy.visits) == 1 and not self._unattended:
+                if len(self.tenancy.visits) == 1 and not self.tenancy.unattended:
                     with suppress(OSError):  # what was refused may be what fills the disk
                         self.directory.discard_differences()
                 raise
@@ -166,7 +165,7 @@ class Mirror:
     def _run_errand(self, errand: Errand) -> None:
         tenancy = self.tenancy
         # The directory's lock comes before the database's, so inside a step this has been done already.
-        if not (self._unattended or tenancy.busy) or self.ledger.store.database.in_transaction:
+        if not tenancy.may_be_unsaved or self.ledger.store.database.in_transaction:
             return
         if not tenancy.ownership.held:
             bell.ring(self.ledger.folder, errand)
@@ -199,11 +198,12 @@ class Mirror:
     def _answer_bell(self, errand: Errand) -> None:
         if self.tenancy.ownership.held:
             self._run_errand(errand)
+            self.tenancy.publish()
 
     def _settle(self) -> None:
         """Hold what the present tenants and runs need, and let go of the rest."""
         self.tenancy.publish()
-        if self.tenancy.visits or (self._unattended and self.tenancy.tenants):
+        if self.tenancy.visits or (self.tenancy.unattended and self.tenancy.tenants):
             self._checkpoint = self._checkpoint or Timer(CHECKPOINT_SECONDS, self._take_checkpoint)
             with suppress(OSError):
                 self._watchdog.wake()
@@ -240,7 +240,7 @@ class Mirror:
 
     def _save_background(self) -> None:
         """Make a step of what processes that outlived their runs have written."""
-        if self._unattended and not self.tenancy.visits:
+        if self.tenancy.unattended and not self.tenancy.visits:
             try:
                 refused = self._channels.background.notices
                 _, notices = self._collect(self.ledger.new_step("background"), None, even_if_empty=False)
@@ -256,7 +256,7 @@ class Mirror:
             self._watchdog.scratch.measure()
             warden.added = visit.added + self._watchdog.scratch.added_by(visit)
             warden.review([], self.ledger.store.tree())  # there may be no durable change, and so no other review
-        self._unattended = self.tenancy.has_processes
+        self.tenancy.unattended = self.tenancy.has_processes
         mapped = {ino for tenant in self.tenancy.tenants for ino in tenant.mapped_inodes()}
         watched = self.tenancy.tenants if self.directory is self._channels.plain else []  # never stat our own mount
         held = {ino for tenant in watched for ino in tenant.held_inodes()}
@@ -265,7 +265,7 @@ class Mirror:
             return self.directory.collect(step, warden, mapped, even_if_empty=even_if_empty, held=held)
         finally:
             self.may_be_asking = False
-            if is_gated and self._unattended:
+            if is_gated and self.tenancy.unattended:
                 self._attend(self._catch_up)
 
     def _halt(self, overflow: RefusedError) -> None:
@@ -279,12 +279,12 @@ class Mirror:
 
     def _put_back(self, refusal: RefusedError, own: Visit | None) -> RefusedError:
         told = put_back(refusal, own, self.tenancy, self.directory, self._watchdog, self.ledger)
-        self._unattended, self._overflow = False, None
+        self.tenancy.unattended, self._overflow = False, None
         self._untold = [*self._untold, f"{told.strerror}."][-10:] if own is None else self._untold
         return told
 
     def _hand_back(self) -> None:
-        self._unattended, self._overflow = False, None
+        self.tenancy.unattended, self._overflow = False, None
         try:
             close_bell, self._close_bell = self._close_bell, lambda: None
             close_bell()

@@ -51,7 +51,9 @@ class Tenancy:
         self.ownership = FileLock(folder / "directory.lock")
         self.tenants: list[Tenant] = []  # replaced and never changed, since it is read without a lock
         self.visits: dict[str, Visit] = {}  # oldest first
+        self.unattended = False  # a process outlived its run, and may have written since
         self._busy_sign = FileLock(folder / "busy.lock")
+        self._unsaved_sign = FileLock(folder / "unsaved.lock")
         self._sign_guard = threading.Lock()
 
     @property
@@ -65,14 +67,24 @@ class Tenancy:
             return bool(self.visits) or self.has_processes
         return self._busy_sign.is_taken()
 
+    @property
+    def may_be_unsaved(self) -> bool:
+        """Like `busy`, but it lasts until what the last process wrote has been collected."""
+        if self.ownership.held:
+            return self.unattended or self.busy
+        return self._unsaved_sign.is_taken()
+
     def end_processes(self) -> None:
         for tenant in self.tenants:
             tenant.stop()
 
     def publish(self) -> None:
-        """Let other processes see `busy`. Call this after anything that may have changed it."""
+        """Let other processes see `busy` and `may_be_unsaved`. Call this after anything that may have changed them."""
         with self._sign_guard:
-            if not (self.visits or self.has_processes):
-                self._busy_sign.release()
-            elif not self._busy_sign.held:
-                self._busy_sign.acquire()
+            is_busy = bool(self.visits) or self.has_processes
+            is_unsaved = is_busy or (self.unattended and bool(self.tenants))
+            for sign, is_up in ((self._unsaved_sign, is_unsaved), (self._busy_sign, is_busy)):
+                if not is_up:
+                    sign.release()
+                elif not sign.held:
+                    sign.acquire()
