@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import workstead
 from helpers import container_processes, descendants, eventually, folder_of
 from workstead._fs.last_use import LEFT_RUNNING, seconds_unused
+from workstead._fs.mirror import Mirror
 from workstead.backends import Container, Shell
 from workstead.backends._container import background, lifetime
 
@@ -60,6 +62,30 @@ def test_it_lives_while_a_process_does_and_then_leaves_nothing():
         eventually(lambda: not any(map(is_running, started)))
         assert not any(group.exists() for group in groups) and ws.fs.read_text("seen") == "edit"
         assert ws.run("true").notices == []
+
+
+def test_a_read_waits_for_what_the_last_process_wrote(monkeypatch):
+    began, was_read = threading.Event(), threading.Event()
+    collect = Mirror._collect
+
+    def slowly(mirror, *arguments, **options):
+        def pause():
+            began.set()
+            was_read.wait(0.3)
+            return set()
+
+        for tenant in mirror.tenancy.tenants:
+            if not tenant.alive:
+                tenant.mapped_inodes = pause
+        return collect(mirror, *arguments, **options)
+
+    monkeypatch.setattr(Mirror, "_collect", slowly)
+    with opened(sleep_after=0) as ws:
+        ws.run("(until [ -e go ]; do sleep 0.02; done; echo last > file) &", backend="container")
+        ws.fs.write_text("go", "")
+        assert began.wait(30)
+        assert ws.fs.read_text("file") == "last\n"
+        was_read.set()
 
 
 def test_idle_processes_are_ended_and_any_backend_says_so_once():

@@ -241,12 +241,15 @@ class Mirror:
     def _save_background(self) -> None:
         """Make a step of what processes that outlived their runs have written."""
         if self.tenancy.unattended and not self.tenancy.visits:
+            was_collecting, self.tenancy.collecting = self.tenancy.collecting, True
             try:
                 refused = self._channels.background.notices
                 _, notices = self._collect(self.ledger.new_step("background"), None, even_if_empty=False)
                 self._untold = [*self._untold, *refused, *notices][-10:]
             except RefusedError as refusal:
                 self._put_back(refusal, None)
+            finally:
+                self.tenancy.collecting = was_collecting
 
     def _collect(self, step: StepRecord, visit: Visit | None, *, even_if_empty: bool) -> tuple[list[Delta], list[str]]:
         warden = visit.warden if visit else self._channels.end_background()

@@ -52,6 +52,7 @@ class Tenancy:
         self.tenants: list[Tenant] = []  # replaced and never changed, since it is read without a lock
         self.visits: dict[str, Visit] = {}  # oldest first
         self.unattended = False  # a process outlived its run, and may have written since
+        self.collecting = False  # `unattended` falls as a collection begins, before anything is saved
         self._busy_sign = FileLock(folder / "busy.lock")
         self._unsaved_sign = FileLock(folder / "unsaved.lock")
         self._sign_guard = threading.Lock()
@@ -71,7 +72,7 @@ class Tenancy:
     def may_be_unsaved(self) -> bool:
         """Like `busy`, but it lasts until what the last process wrote has been collected."""
         if self.ownership.held:
-            return self.unattended or self.busy
+            return self.unattended or self.busy or self.collecting
         return self._unsaved_sign.is_taken()
 
     def end_processes(self) -> None:
@@ -82,7 +83,7 @@ class Tenancy:
         """Let other processes see `busy` and `may_be_unsaved`. Call this after anything that may have changed them."""
         with self._sign_guard:
             is_busy = bool(self.visits) or self.has_processes
-            is_unsaved = is_busy or (self.unattended and bool(self.tenants))
+            is_unsaved = is_busy or ((self.unattended or self.collecting) and bool(self.tenants))
             for sign, is_up in ((self._unsaved_sign, is_unsaved), (self._busy_sign, is_busy)):
                 if not is_up:
                     sign.release()
