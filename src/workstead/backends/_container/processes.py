@@ -62,7 +62,7 @@ def commands(init: int) -> list[int]:
     return [int(process.name) for process in _beneath(init)][1:]
 
 
-def suspend(find: Callable[[], Iterable[int]]) -> list[int]:
+def suspend(init: int, find: Callable[[], Iterable[int]]) -> list[int]:
     """Stop what `find` lists, until it lists no more. Returns those that were not stopped already."""
     seen: set[int] = set()
     stopped: list[int] = []
@@ -71,7 +71,7 @@ def suspend(find: Callable[[], Iterable[int]]) -> list[int]:
         seen.update(fresh)
         for pid in fresh:
             if _state(pid) != b"T":
-                send([pid], signal.SIGSTOP)
+                send(init, [pid], signal.SIGSTOP)
                 stopped.append(pid)
         deadline = time.monotonic() + _STOP_SECONDS  # one that is in the middle of a fork finishes it first
         while any(_state(pid) == b"R" for pid in fresh) and time.monotonic() < deadline:
@@ -98,10 +98,10 @@ def kill_largest_run(init: int) -> None:
     def members() -> list[int]:
         return [pid for pid in commands(init) if _mark(pid) == largest]
 
-    suspend(members)
+    suspend(init, members)
     deadline = time.monotonic() + _KILL_SECONDS
     while (left := members()) and time.monotonic() < deadline:  # they count until process 1 has reaped them
-        send(left, signal.SIGKILL)
+        send(init, left, signal.SIGKILL)
         time.sleep(0.005)
 
 
@@ -125,10 +125,25 @@ def _threads(pid: int) -> int:
         return 0
 
 
-def send(pids: Iterable[int], number: int) -> None:
+def send(init: int, pids: Iterable[int], number: int) -> None:
+    """A pid can come to mean another process, so each is pinned by a descriptor and then checked to be ours."""
+    ours = {init}
     for pid in pids:
         with suppress(OSError):
-            os.kill(pid, number)
+            handle = os.pidfd_open(pid)
+            try:
+                ancestor = _parent(pid)
+                while ancestor and ancestor not in ours:
+                    ancestor = _parent(ancestor)
+                if ancestor:
+                    ours.add(pid)
+                    signal.pidfd_send_signal(handle, number)
+            finally:
+                os.close(handle)
+
+
+def _parent(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
 
 
 def _state(pid: int) -> bytes:

@@ -83,12 +83,12 @@ class Sandbox:
     def freeze(self) -> None:
         """By signal: version 1's freezer would keep its processes even from SIGKILL, and so past our own death."""
         if self.has_processes():
-            self._frozen = processes.suspend(lambda: processes.commands(self._init_pid))
+            self._frozen = processes.suspend(self._init_pid, lambda: processes.commands(self._init_pid))
 
     def thaw(self) -> None:
         frozen, self._frozen = self._frozen, None
         if frozen:
-            processes.send(set(frozen).intersection(processes.commands(self._init_pid)), signal.SIGCONT)
+            processes.send(self._init_pid, frozen, signal.SIGCONT)
 
     def mapped_inodes(self) -> set[int]:
         return processes.mapped_inodes(self._init_pid) if self._is_occupied() else set()
