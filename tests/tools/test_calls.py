@@ -29,7 +29,7 @@ def test_schemas_are_plain_closed_and_the_callers_own(ws):
 
 
 def test_exec_describes_the_backends_there_are(ws):
-    assert exec_backends(ws.tools) == ["auto", "shell", "container"]
+    assert exec_backends(ws.tools) == ["auto", "shell", "container", "javascript", "python"]
     assert all(backend.description in ws.tools.schemas()[-1]["description"] for backend in ws.runtime.backends)
 
 
