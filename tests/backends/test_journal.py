@@ -96,6 +96,36 @@ def test_a_write_through_memory_is_seen_where_it_moves_no_time():
         assert meddler.collect() == {"f": "modified"} and ws.fs.read_text("f") == "b"
 
 
+@pytest.mark.parametrize("case", ["small tree", "just checked out", "overflow", "no watches", "refused"])
+def test_no_write_through_memory_hides_on_tmpfs(monkeypatch, case):
+    if case == "small tree":
+        monkeypatch.setattr(journal, "FEWEST_ENTRIES", 200)
+    if case == "no watches":
+        monkeypatch.setattr(inotify, "limit", lambda name: 0)
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as home,
+        workstead.open("in-memory", home=home) as ws,
+        closing(Meddler(ws)) as meddler,
+    ):
+        ws.fs.write_text("d/f", "a")
+        meddler.directory.catch_up(live=False)
+        if case != "just checked out":
+            assert meddler.collect() == {}
+        if case == "overflow":
+            meddler.overflow()
+        with (meddler.top / "d/f").open("r+b") as file, mmap.mmap(file.fileno(), 1) as memory:
+            memory[0] = memory[0] + 1
+        if case == "refused":
+            ws.policy.set(read_only=["d/f"])
+            with pytest.raises(PermissionError):
+                meddler.collect()
+            meddler.directory.discard_differences()
+            meddler.directory.catch_up(live=False)
+            assert (meddler.top / "d/f").read_text() == "a"
+        else:
+            assert meddler.collect() == {"d/f": "modified"} and ws.fs.read_text("d/f") == "b"
+
+
 def test_only_what_changed_is_looked_at(meddler, looks):
     assert meddler.collect() == {} and looks == []
     meddler.rewrite_in_secret(meddler.top / "d1/f1")

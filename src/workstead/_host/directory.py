@@ -141,6 +141,16 @@ def measure(root: Path, top: bytes) -> Measure:
     return Measure(size, entries, newest)
 
 
+def is_in_memory(path: Path) -> bool:
+    """Whether it is on tmpfs, where a write through a mapping may move none of a file's times."""
+    device = path.stat().st_dev
+    if os.major(device):
+        return False
+    numbers = b"0:%d" % os.minor(device)
+    mounts = Path("/proc/self/mountinfo").read_bytes().split(b"\n")
+    return any(line.split(b" ")[2] == numbers for line in mounts if b" - tmpfs " in line)
+
+
 def remove_tree(path: Path) -> None:
     with suppress(FileNotFoundError), entered(path.parent.resolve(), b"") as parent:
         remove(parent, os.fsencode(path.name))

@@ -21,23 +21,29 @@ class Differences(NamedTuple):
     doubted: set[int]  # inodes whose stamp proves nothing, since a write through memory need not move it
 
 
-def compare(root: Path, index: Index, journal: Journal, mapped: Iterable[int] = ()) -> Differences:
+def compare(
+    root: Path, index: Index, journal: Journal, mapped: Iterable[int] = (), *, trust_stamps: bool = True
+) -> Differences:
     """With a journal that knows nothing, this is a walk of the whole directory.
 
     The journal forgets what it has pointed to. A caller that does not then settle the differences must tell it so.
+    Without `trust_stamps`, a file that the journal was not watching is doubted.
     """
     if not journal.is_watching:
         journal.start(len(index))
     journal.suspect(index.behind)
     suspects, heard_from = journal.take()
-    found = _Comparison(root, index, journal, suspects, heard_from.union(mapped)).run()
+    found = _Comparison(root, index, journal, suspects, heard_from.union(mapped), trust_stamps).run()
     journal.suspect(found.unstorable)
     journal.keep_within_limit()
     return found
 
 
 class _Comparison:
-    def __init__(self, root: Path, index: Index, journal: Journal, suspects: set[bytes], doubted: set[int]) -> None:
+    def __init__(
+        self, root: Path, index: Index, journal: Journal, suspects: set[bytes], doubted: set[int], trust_stamps: bool
+    ) -> None:
+        self._trust_stamps = trust_stamps
         self._root = root
         self._index = index
         self._journal = journal
@@ -87,6 +93,8 @@ class _Comparison:
                     kinds = [(name, _is_directory(fd, name)) for name in names]
                 for name, is_directory in kinds:
                     try:
+                        if not (self._trust_stamps or is_directory):
+                            self._doubt_if_unwatched(os.lstat(name, dir_fd=fd))
                         if is_directory or not journal.is_watching:
                             seen[name] = os.lstat(name, dir_fd=fd)
                         else:
@@ -97,6 +105,10 @@ class _Comparison:
             if error.errno not in MOVED_AWAY or folder in DURABLE_TREES:
                 raise
         return seen
+
+    def _doubt_if_unwatched(self, status: os.stat_result) -> None:
+        if stat.S_ISREG(status.st_mode) and not self._journal.hears(status.st_ino):
+            self._found.doubted.add(status.st_ino)
 
     def _hold_to_records(
         self, folder: bytes, seen: dict[bytes, os.stat_result], sought: set[bytes] | None

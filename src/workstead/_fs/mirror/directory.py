@@ -15,6 +15,7 @@ from workstead._fs.mirror.index import Index
 from workstead._fs.mirror.journal import Journal
 from workstead._fs.mirror.scan import Reading
 from workstead._fs.paths import DURABLE_TREES
+from workstead._host.directory import is_in_memory
 from workstead._policy.refusals import RefusedError, file_too_large, forbidden, workspace_full
 from workstead._store import Delta, StepRecord, replay
 
@@ -34,6 +35,7 @@ class Directory:
         self._journal = Journal()
         self._kept: list[Index] = []  # from `close`, for as long as the journal goes on watching
         ledger.store.on_close.append(self._journal.close_if_asleep)
+        self._trusts_stamps = True
         self._mounted: list[tuple[int, int]] = []
         self._told_unstorable: set[bytes] = set()
 
@@ -45,6 +47,8 @@ class Directory:
             (self.root / os.fsdecode(top[1:])).mkdir(parents=True, exist_ok=True)
         ledger.scratch.prepare()
         self._mounted = self._identities()
+        self._trusts_stamps = not is_in_memory(self.root)
+        self._journal.watches_any_size = not self._trusts_stamps  # or every file would be read after every run
         self._journal.wake()
         if not (self._kept and (index := self._kept.pop()).is_saved_at(ledger.folder / INDEX)):
             self._journal.lose_track()
@@ -88,7 +92,10 @@ class Directory:
     def discard_differences(self) -> None:
         with self.walking, self._settling():
             self._unlock_trees()
-            discard_differences(self.root, self._index, compare(self.root, self._index, self._journal))
+            found = compare(
+                self.root, self._index, self._journal, trust_stamps=self._trusts_stamps or not self.doubtful
+            )
+            discard_differences(self.root, self._index, found)
         self.doubtful = False
 
     def collect(
@@ -104,7 +111,7 @@ class Directory:
             with without_host_path(), self.walking:
                 self._unlock_trees()
                 self._journal.suspect_inodes([*mapped, *held])
-                differences = compare(self.root, index, self._journal, mapped)
+                differences = compare(self.root, index, self._journal, mapped, trust_stamps=self._trusts_stamps)
                 if refusal := self._evident_refusal(differences):
                     raise warden.deny("write", refusal)
                 reading = Reading(self.root, index, stage, differences, mapped)

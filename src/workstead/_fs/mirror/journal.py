@@ -32,6 +32,7 @@ class Journal:
 
     def __init__(self) -> None:
         self._inotify: Inotify | None = None
+        self.watches_any_size = False
         self._most_watches = 0
         self._refused = False  # by the kernel, since it last woke
         self._expiry: Timer | None = None
@@ -53,7 +54,7 @@ class Journal:
 
     def start(self, entries: int) -> None:
         """Begin to watch a tree of this size, if that is worth it and the user's limits leave room."""
-        if entries < FEWEST_ENTRIES or self._refused:
+        if (entries < FEWEST_ENTRIES and not self.watches_any_size) or self._refused:
             return
         # A dev server in the container, or the user's editor, draws on the same limits.
         watches, instances = inotify.limit("max_user_watches") // 2, inotify.limit("max_user_instances") // 4
@@ -105,6 +106,10 @@ class Journal:
     def knows(self, folder: bytes) -> bool:
         """Whether events have told of every change to this directory's entries, provided that its parent is known."""
         return folder in self._folders
+
+    def hears(self, ino: int) -> bool:
+        """Whether this file has been watched, without an event, since it was last looked at."""
+        return ino in self._inodes
 
     def check_top(self, top: bytes, status: os.stat_result) -> None:
         """No watched parent would say that a tree's top had been replaced."""
