@@ -8,7 +8,6 @@ import time
 import weakref
 from contextlib import ExitStack
 
-from workstead._egress.environment import NETWORK_ENVIRONMENT
 from workstead._fs.mirror import Mirror
 from workstead._runtime.job import Job
 from workstead.backends._container.lifetime import Lifetime, Settings
@@ -78,7 +77,7 @@ class ContainerSession:
         if entrance is None:
             return 128 + signal.SIGKILL
         programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
-        env = NETWORK_ENVIRONMENT | job.env | {"PATH": ":".join([*programs, job.env["PATH"]])}
+        env = job.env | {"PATH": ":".join([*programs, job.env["PATH"]])}
         return run_process(entrance, job, env, self._containers.outlets, self._settings.resident)
 
     def close(self) -> None:
