@@ -31,7 +31,8 @@ from workstead._runtime.input import PIPE
 from workstead._runtime.result import OutputEvent, Result, Route
 from workstead._runtime.run import Run
 from workstead._runtime.runtime import Runtime
-from workstead._workspace.workspace import Workspace, open
+from workstead._workspace.opening import open
+from workstead._workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from workstead import aio, sinks

@@ -13,7 +13,8 @@ from workstead._errors import Error
 from workstead._fs.files import Progress
 from workstead._home.layout import Layout
 from workstead._home.names import Name
-from workstead._workspace.workspace import Workspace, open, take_back_if_unused
+from workstead._workspace.opening import open, take_back_if_unused
+from workstead._workspace.workspace import Workspace
 
 Argument = tuple[tuple[str, ...], dict[str, Any]]
 Function = Callable[[Namespace], int | None]

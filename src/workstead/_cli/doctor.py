@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from workstead._cli.command import JSON, command, print_json
 from workstead._errors import Error
 from workstead._home.layout import Layout
-from workstead._workspace.workspace import Workspace, open
+from workstead._workspace.opening import open
+from workstead._workspace.workspace import Workspace
 
 _PROGRAMS = {
     "python": "python3",

@@ -9,7 +9,7 @@ from workstead._home.home import DIRECTORY_BYTES, Home
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
 from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
-from workstead._workspace.workspace import open
+from workstead._workspace.opening import open
 
 
 @command("list", "list workspaces", argument("project", metavar="PROJECT", nargs="?", help="default: all"), JSON)

@@ -1,33 +1,30 @@
-"""`workstead.open` and the workspace it returns."""
+"""The workspace that `workstead.open` returns."""
 
 import atexit
 import os
 import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from workstead._audit.recorder import Entry, Recorder, Sink
+from workstead._audit.recorder import Entry, Recorder
 from workstead._egress.network import Network
-from workstead._errors import Error, NotFoundError
 from workstead._fs.files import Files
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
-from workstead._fs.mounts import Mount
-from workstead._fs.paths import DURABLE_TREES, AnyPath
+from workstead._fs.paths import AnyPath
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
-from workstead._policy.gate import Gate, GateFunction
-from workstead._runtime.backend import Backend
+from workstead._policy.gate import Gate
 from workstead._runtime.input import Stdin
 from workstead._runtime.records import record_lost_runs
 from workstead._runtime.result import Result
 from workstead._runtime.runtime import OnOutput, Runtime
 from workstead._runtime.terminal import Pty
-from workstead._store import Store
 from workstead._workspace import mounting, settings
+from workstead._workspace.creation import create_workspace
 from workstead._workspace.exposing import ports_of
 from workstead._workspace.settings import Options
 
@@ -166,7 +163,7 @@ class Workspace:
         parsed, templates = Name.parse(name), Templates(self._layout)
         self._ledger.before_access()
         with templates.hold_layers():
-            if self._layout.folder(parsed).exists() or not _create(
+            if self._layout.folder(parsed).exists() or not create_workspace(
                 self._layout, parsed, templates.frozen(self._ledger.store)
             ):
                 raise already_exists(parsed)
@@ -222,71 +219,6 @@ class Workspace:
 
     def __repr__(self) -> str:
         return f"<Workspace {self.name}>"
-
-
-def open(
-    name: str,
-    *,
-    home: str | os.PathLike[str] | None = None,
-    create: bool = True,
-    template: str | None = None,
-    backends: Sequence[Backend] | None = None,
-    mounts: Mapping[str, Mount | str | os.PathLike[str]] | None = None,
-    actor: str | None = None,
-    ttl: float | None = None,
-    gate: GateFunction | None = None,
-    audit_sinks: Iterable[Sink] = (),
-) -> Workspace:
-    """Open the workspace `project/name`, or `name` in the project `default`.
-
-        with workstead.open("acme/bug-17") as ws:
-            ws.fs.import_from("./repo", "repo")
-            print(ws.run("grep -rn total repo").stdout)
-
-    Args:
-        home: where workspaces live. By default `$WORKSTEAD_HOME`, else the platform's data folder.
-        create: make the workspace if there is none. If False, a missing one is `NotFoundError`.
-        template: what a new workspace starts as. An existing one is left alone.
-        backends: replaces the stored ones. A new workspace gets those installed; `[]` means files only.
-        mounts: replaces the stored ones. Each is a path, and an fsspec URL or a `Mount`.
-        actor: who its steps are recorded under.
-        ttl: idle seconds after which `gc` may delete it. It is stored; `math.inf` takes it away again.
-        gate: sees each file, run and network event. It returns None to allow it, or a reason to deny it.
-        audit_sinks: functions that get each audit record, besides the home's log.
-    """
-    layout, parsed = Layout(home), Name.parse(name)
-    options = Options.checked(backends, mounts, actor, ttl, gate, audit_sinks)
-    while True:
-        created = create and not layout.folder(parsed).exists() and _create_as_asked(layout, parsed, template, options)
-        try:
-            return Workspace(layout, parsed, options)
-        except NotFoundError:
-            if not create:  # otherwise it was deleted just as we came
-                raise
-        except (OSError, Error):
-            if created:  # such as for a mount that cannot be reached
-                take_back_if_unused(layout, parsed)
-            raise
-
-
-def _create_as_asked(layout: Layout, name: Name, template: str | None, options: Options) -> bool:
-    if template is None:
-        return _create(layout, name, options.stored())
-    from workstead._home.templates import Templates, template_in
-
-    with (templates := Templates(layout)).hold_layers():
-        return _create(layout, name, templates.load(template_in(name.project, template)) | options.stored())
-
-
-def _create(layout: Layout, name: Name, stored: dict[str, Any]) -> bool:
-    return layout.create(name, lambda path: Store.create(path, str(name), DURABLE_TREES, stored))
-
-
-def take_back_if_unused(layout: Layout, name: Name) -> None:
-    with suppress(OSError, Error), layout.opened(name, alone=True) as store:
-        if store.steps.head() == 0:
-            store.close()
-            layout.discard(layout.folder(name))
 
 
 _open_here: "weakref.WeakSet[Workspace]" = weakref.WeakSet()

@@ -8,6 +8,7 @@ from workstead._runtime.run import Run as BlockingRun
 from workstead._tools import ToolResult
 from workstead._tools import Tools as BlockingTools
 from workstead._workspace import workspace as blocking
+from workstead._workspace.opening import open as open_blocking
 from workstead.aio._artifacts import Artifacts
 from workstead.aio._bridge import (
     Closing,
@@ -100,4 +101,4 @@ class Workspace(Closing[blocking.Workspace]):
         return self
 
 
-open = opening(taking_async(blocking.open), Workspace)
+open = opening(taking_async(open_blocking), Workspace)

@@ -1,0 +1,13 @@
+"""Make a workspace's database."""
+
+from typing import Any
+
+from workstead._fs.paths import DURABLE_TREES
+from workstead._home.layout import Layout
+from workstead._home.names import Name
+from workstead._store import Store
+
+
+def create_workspace(layout: Layout, name: Name, stored: dict[str, Any]) -> bool:
+    """False if someone else made it first."""
+    return layout.create(name, lambda path: Store.create(path, str(name), DURABLE_TREES, stored))

@@ -1,0 +1,77 @@
+"""`workstead.open`: find a workspace, or make it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from workstead._audit.recorder import Sink
+from workstead._errors import Error, NotFoundError
+from workstead._fs.mounts import Mount
+from workstead._home.layout import Layout
+from workstead._home.names import Name
+from workstead._policy.gate import GateFunction
+from workstead._runtime.backend import Backend
+from workstead._workspace.creation import create_workspace
+from workstead._workspace.settings import Options
+from workstead._workspace.workspace import Workspace
+
+
+def open(
+    name: str,
+    *,
+    home: str | os.PathLike[str] | None = None,
+    create: bool = True,
+    template: str | None = None,
+    backends: Sequence[Backend] | None = None,
+    mounts: Mapping[str, Mount | str | os.PathLike[str]] | None = None,
+    actor: str | None = None,
+    ttl: float | None = None,
+    gate: GateFunction | None = None,
+    audit_sinks: Iterable[Sink] = (),
+) -> Workspace:
+    """Open the workspace `project/name`, or `name` in the project `default`.
+
+        with workstead.open("acme/bug-17") as ws:
+            ws.fs.import_from("./repo", "repo")
+            print(ws.run("grep -rn total repo").stdout)
+
+    Args:
+        home: where workspaces live. By default `$WORKSTEAD_HOME`, else the platform's data folder.
+        create: make the workspace if there is none. If False, a missing one is `NotFoundError`.
+        template: what a new workspace starts as. An existing one is left alone.
+        backends: replaces the stored ones. A new workspace gets those installed; `[]` means files only.
+        mounts: replaces the stored ones. Each is a path, and an fsspec URL or a `Mount`.
+        actor: who its steps are recorded under.
+        ttl: idle seconds after which `gc` may delete it. It is stored; `math.inf` takes it away again.
+        gate: sees each file, run and network event. It returns None to allow it, or a reason to deny it.
+        audit_sinks: functions that get each audit record, besides the home's log.
+    """
+    layout, parsed = Layout(home), Name.parse(name)
+    options = Options.checked(backends, mounts, actor, ttl, gate, audit_sinks)
+    while True:
+        created = create and not layout.folder(parsed).exists() and _create_as_asked(layout, parsed, template, options)
+        try:
+            return Workspace(layout, parsed, options)
+        except NotFoundError:
+            if not create:  # otherwise it was deleted just as we came
+                raise
+        except (OSError, Error):
+            if created:  # such as for a mount that cannot be reached
+                take_back_if_unused(layout, parsed)
+            raise
+
+
+def _create_as_asked(layout: Layout, name: Name, template: str | None, options: Options) -> bool:
+    if template is None:
+        return create_workspace(layout, name, options.stored())
+    from workstead._home.templates import Templates, template_in
+
+    with (templates := Templates(layout)).hold_layers():
+        return create_workspace(layout, name, templates.load(template_in(name.project, template)) | options.stored())
+
+
+def take_back_if_unused(layout: Layout, name: Name) -> None:
+    with suppress(OSError, Error), layout.opened(name, alone=True) as store:
+        if store.steps.head() == 0:
+            store.close()
+            layout.discard(layout.folder(name))
