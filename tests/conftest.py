@@ -12,6 +12,11 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def ws():
-    with workstead.open("acme/test") as workspace:
+def backends():
+    """Parametrize this to give `ws` others than those installed."""
+
+
+@pytest.fixture
+def ws(backends):
+    with workstead.open("acme/test", backends=backends) as workspace:
         yield workspace

@@ -8,7 +8,15 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
+from workstead.backends import Container, Shell
+
 PROGRAM = str(Path(sys.executable).with_name("workstead"))
+ON_FUSE = [Shell(), Container(channel="fuse")]
+
+on_both_channels = pytest.mark.parametrize("backends", [None, ON_FUSE], ids=["directory", "fuse"])
+on_fuse = pytest.mark.parametrize("backends", [ON_FUSE], ids=["fuse"])
 
 
 def cli(*arguments, **options):

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import re
 import shutil
@@ -12,9 +13,16 @@ from pathlib import Path
 import pytest
 
 import workstead
-from helpers import container_processes, descendants, eventually, folder_of
+from helpers import container_processes, descendants, eventually, folder_of, on_both_channels
 from workstead.backends import Container
 from workstead.backends._container import seccomp, system
+
+# Distributions let every user open /dev/fuse, and minimal machines may not. This mount namespace has one of its own.
+WITH_USUAL_FUSE_DEVICE = [
+    *("unshare", "--mount", "sh", "-c"),
+    'mount -t tmpfs none /mnt && mknod -m 666 /mnt/fuse c 10 229 && mount --bind /mnt/fuse /dev/fuse && exec "$@"',
+    "sh",
+]
 
 
 def run(ws, source, **options):
@@ -37,11 +45,12 @@ def add_wheel(ws, tmp_path):
     ws.fs.write_bytes("greet-1.0-py3-none-any.whl", Path(wheel.filename).read_bytes())
 
 
-def test_pip_installs_for_the_user_and_it_lasts(ws, tmp_path, home):
+@on_both_channels
+def test_pip_installs_for_the_user_and_it_lasts(ws, backends, tmp_path, home):
     add_wheel(ws, tmp_path)
     succeed(ws, "pip install --user --no-index greet-1.0-py3-none-any.whl")
     ws.close()
-    shutil.rmtree(folder_of(home) / "directory")
+    shutil.rmtree(folder_of(home) / "directory", ignore_errors=bool(backends))  # FUSE has none
     with workstead.open("acme/test") as again:
         assert succeed(again, "greet; python -c 'import greet; greet.main()'") == "greetings\n" * 2
 
@@ -58,6 +67,7 @@ def test_a_system_without_pip_borrows_the_hosts(ws, tmp_path, monkeypatch):
     assert succeed(ws, "/opt/workstead/bin/pip install -q --user --no-index *.whl; greet") == "greetings\n"
 
 
+@on_both_channels
 def test_git_and_a_compiler_work(ws):
     ws.fs.write_text("main.c", '#include <stdio.h>\nint main(void) { puts("built"); }\n')
     assert succeed(ws, "cc main.c -o main; ./main") == "built\n"
@@ -110,6 +120,7 @@ def test_it_has_only_its_own_loopback(ws):
     assert re.findall(r"(\w+):", succeed(ws, "tail -n +3 /proc/net/dev")) == ["lo"]
 
 
+@on_both_channels
 def test_the_host_does_not_show(ws, home):
     seen = succeed(
         ws, "id; hostname; cat /etc/passwd /proc/[0-9]*/cmdline; env; ls -A / /home /etc; ls -l /proc/self/fd"
@@ -125,10 +136,11 @@ def test_what_is_shared_with_the_host_is_read_only(ws):
     assert succeed(ws, "echo gone > /dev/null; head -c 3 /dev/zero | wc -c") == "3\n"
 
 
-def test_files_belong_to_the_user_inside_and_out(ws, home):
+@on_both_channels
+def test_files_belong_to_the_user_inside_and_out(ws, backends, home):
     ws.fs.write_text("given", "x")
     assert succeed(ws, "touch made; stat -c %U:%G given made . ~").split() == ["agent:agent"] * 4
-    assert (folder_of(home) / "directory/workspace/made").stat().st_uid == os.geteuid()
+    assert backends or (folder_of(home) / "directory/workspace/made").stat().st_uid == os.geteuid()
 
 
 def test_the_supervisor_is_beyond_the_agents_reach(ws):
@@ -137,7 +149,8 @@ def test_the_supervisor_is_beyond_the_agents_reach(ws):
     assert succeed(ws, "echo still here") == "still here\n"
 
 
-def test_it_works_for_an_ordinary_user():
+@pytest.mark.parametrize("channel", ["directory", "fuse"])
+def test_it_works_for_an_ordinary_user(channel):
     """Permission bits bind such a user on the host too, so what the agent locks must still be saved and removed."""
     script = """
 import os, sys, tempfile, shutil, importlib, pkgutil
@@ -145,7 +158,7 @@ if os.geteuid() == 0:
     os.setgroups([]); os.setgid(65534); os.setuid(65534)
 import workstead
 home = tempfile.mkdtemp()
-with workstead.open("user", home=home) as ws:
+with workstead.open("user", home=home, backends=[workstead.backends.Container(channel=sys.argv[1])]) as ws:
     made = ws.run("mkdir -p d/e /tmp/t; echo x | tee d/e/f /tmp/t/f; chmod 0 d/e/f d/e d /tmp/t .", backend="container")
     assert (made.exit_code, len(made.changes)) == (0, 4), made
     assert ws.fs.read_text("d/e/f") == ws.fs.read_text("/tmp/t/f") == "x\\n"
@@ -163,8 +176,10 @@ shutil.rmtree(home)
         # Root's own Python and checkout may be closed to other users, so use the system's and a copy.
         os.chmod(shared, 0o755)
         shutil.copytree(Path(workstead.__file__).parent, f"{shared}/workstead")
-        python = "/usr/bin/python3" if os.geteuid() == 0 else sys.executable
-        done = subprocess.run([python, "-B", "-c", script], cwd=shared, env={"PATH": os.defpath}, capture_output=True)
+        shutil.copy(importlib.util.find_spec("mfusepy").origin, shared)
+        python = [*WITH_USUAL_FUSE_DEVICE, "/usr/bin/python3"] if os.geteuid() == 0 else [sys.executable]
+        command = [*python, "-B", "-c", script, channel]
+        done = subprocess.run(command, cwd=shared, env={"PATH": os.defpath}, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
 
 
@@ -188,6 +203,7 @@ def test_without_bubblewrap_it_says_what_to_install(monkeypatch):
             run(ws, "true")
 
 
+@on_both_channels
 def test_it_starts_on_first_use_and_goes_when_idle(ws):
     ws.run("echo hi", backend="shell")
     assert not container_processes()
@@ -198,6 +214,7 @@ def test_it_starts_on_first_use_and_goes_when_idle(ws):
     eventually(lambda: not container_processes())
 
 
+@on_both_channels
 def test_a_background_process_keeps_it_and_has_its_writes_saved(ws):
     succeed(ws, "(until [ -e go ]; do echo chatter; sleep 0.01; done; echo done > late) &")
     assert ws.runtime.route("cat go").backend == "container"
@@ -206,6 +223,7 @@ def test_a_background_process_keeps_it_and_has_its_writes_saved(ws):
     eventually(lambda: ws.fs.exists("late"))
 
 
+@on_both_channels
 def test_killing_a_run_ends_what_it_started_and_nothing_else(ws):
     succeed(ws, "sleep 1001 &")
     doomed = ws.runtime.exec("sleep 1002 & (setsid sleep 1002 &); sleep 0.2; echo up; wait", backend="container")
@@ -229,6 +247,7 @@ def test_a_handled_signal_is_no_cancellation(ws):
     )
 
 
+@on_both_channels
 def test_a_container_that_dies_loses_the_run_and_keeps_its_writes(ws):
     doomed = ws.runtime.exec("echo kept > f; echo up; sleep 100", backend="container")
     next(iter(doomed))
@@ -237,6 +256,7 @@ def test_a_container_that_dies_loses_the_run_and_keeps_its_writes(ws):
     assert succeed(ws, "cat f") == "kept\n"
 
 
+@on_both_channels
 def test_the_next_run_never_joins_a_dying_container(ws):
     for _ in range(20):
         doomed = ws.runtime.exec("echo up; sleep 100", backend="container")
@@ -264,6 +284,7 @@ def test_it_ends_with_its_owner():
     eventually(lambda: not any(map(is_running, inside)))
 
 
+@on_both_channels
 def test_a_script_longer_than_an_argument_runs(ws):
     assert (
         succeed(ws, f"cat > big <<'END'\n{'x' * 3_000_000}\nEND\nwc -c < big; ls /proc/self/fd | wc -l")

@@ -27,8 +27,8 @@ def gate():
 
 
 @pytest.fixture
-def ws(gate):
-    with workstead.open("acme/test", gate=gate, actor="agent-7") as workspace:
+def ws(gate, backends):
+    with workstead.open("acme/test", backends=backends, gate=gate, actor="agent-7") as workspace:
         yield workspace
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import workstead
-from helpers import container_processes, eventually, stored_tree
+from helpers import container_processes, eventually, on_both_channels, on_fuse, stored_tree
 
 
 @pytest.fixture(autouse=True)
@@ -64,8 +64,10 @@ def test_the_tools_and_history_hide_it_too(ws, denials):
         "mkdir new && echo x > new/.env && rmdir new",
     ],
 )
-def test_nothing_changes_what_is_protected(ws, run, before, attack):
+def test_nothing_changes_what_is_protected(ws, run, place, before, attack):
     result = run(attack)
+    if place == "fuse" and attack.startswith("rm -r app"):  # only the call that is forbidden fails
+        del before["app/main.py"]
     assert result.exit_code != 0 and result.stderr
     after = lifted(ws)
     assert {path: entry for path, entry in after.items() if path not in ("new", "third")} == before
@@ -129,15 +131,29 @@ def test_a_run_beside_a_refused_one_is_told_that_it_lost_its_changes(ws):
     assert not ws.fs.exists("mine")
 
 
-def test_a_background_process_is_bound_and_the_next_run_hears_of_it(ws, denials):
+@on_both_channels
+def test_a_background_process_is_bound_and_the_next_run_hears_of_it(ws, backends, denials):
     ws.run("(until [ -e /tmp/go ]; do sleep 0.01; done; echo x > .env; touch /tmp/done; sleep 100) &")
     ws.fs.write_text("/tmp/go", "")
     eventually(lambda: ws.fs.exists("/tmp/done"))
     result = ws.run("test -e .env", backend="container")
-    assert result.exit_code == 1 and "Background processes were ended" in result.notices[0]
+    told = "/workspace/.env is hidden" if backends else "Background processes were ended"
+    assert result.exit_code == 1 and told in result.notices[0]
     assert ("write", "/workspace/.env") in denials()
 
 
+@on_fuse
+def test_on_fuse_the_call_fails_and_the_run_and_its_neighbours_go_on(ws, before):
+    innocent = ws.runtime.exec("echo 1 > mine; echo ready; until [ -e /tmp/go ]; do sleep 0.01; done")
+    next(iter(innocent))
+    result = ws.run("rm app/main.py; echo x > .env", backend="container")
+    assert (result.status, result.exit_code) == ("completed", 1) and "/workspace/.env is hidden" in result.notices[0]
+    ws.fs.write_text("/tmp/go", "")
+    assert innocent.result().exit_code == 0
+    assert lifted(ws).keys() == before.keys() - {"app/main.py"} | {"mine"}
+
+
+@on_both_channels
 def test_a_new_rule_from_another_process_ends_what_could_still_read_the_file(ws):
     ws.fs.write_text("key.pem", "private")
     reader = ws.runtime.exec("exec 3<key.pem; echo 1 > saved; echo ready; sleep 100; cat <&3", backend="container")
@@ -149,19 +165,22 @@ def test_a_new_rule_from_another_process_ends_what_could_still_read_the_file(ws)
     assert ws.run("cat saved key.pem", backend="container").stdout == "1\n"
 
 
-def test_a_refusal_reaches_a_run_in_another_processs_container(ws):
+@on_both_channels
+def test_a_refusal_reaches_a_run_in_another_processs_container(ws, backends):
     ws.run("sleep 100 &")
-    code = "import workstead; r = workstead.open('acme/test').run('touch .env', backend='container'); print(r.stderr)"
+    code = "import workstead; r = workstead.open('acme/test').run('touch .env', backend='container'); "
+    code += "print(r.notices)" if backends else "print(r.stderr)"
     said = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     assert "/workspace/.env is hidden" in said
-    eventually(lambda: not container_processes())
+    eventually(lambda: bool(container_processes()) == bool(backends))  # on FUSE there is nothing to take back
 
 
-def test_more_read_only_files_than_can_be_mounted(ws):
+@on_both_channels
+def test_more_read_only_files_than_can_be_mounted(ws, backends):
     ws.run("mkdir many; cd many; for i in $(seq 150); do echo $i > $i.lock; done", backend="container")
     ws.policy.set(read_only=["*.lock"])
     result = ws.run("for f in many/*; do echo x > $f; done; true", backend="container")
-    assert result.status == "refused" and ws.fs.grep("x", "many") == []
+    assert result.status == ("completed" if backends else "refused") and ws.fs.grep("x", "many") == []
 
 
 def test_a_rule_that_names_a_link_covers_its_target(ws, run):

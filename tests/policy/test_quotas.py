@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workstead
-from helpers import eventually, folder_of
+from helpers import eventually, folder_of, on_both_channels
 
 MIB = 1 << 20
 FILL = "for i in $(seq 2000); do head -c 1000000 /dev/zero > {}/f$i; sleep 0.002; done; echo finished"
@@ -98,6 +98,7 @@ def test_the_run_quota_starts_afresh_and_includes_tmp(ws, run):
     ],
     ids=["workspace", "tmp", "run", "run in tmp", "deleted file", "all at once", "sparse files"],
 )
+@on_both_channels
 def test_a_container_run_is_stopped_before_it_fills_the_disk(ws, home, quota, source):
     ws.fs.write_text("/tmp/earlier", "kept")
     ws.run("sleep 0.05")
@@ -108,6 +109,7 @@ def test_a_container_run_is_stopped_before_it_fills_the_disk(ws, home, quota, so
 
 
 @pytest.mark.parametrize("quota", ["max_total_bytes", "max_run_bytes"])
+@on_both_channels
 def test_so_is_a_background_process(ws, home, denials, quota):
     ws.policy.set(**{quota: 20 * MIB})
     ws.run(f"(sleep 0.3; {FILL.format('.')}) >/dev/null 2>&1 &")
@@ -116,6 +118,7 @@ def test_so_is_a_background_process(ws, home, denials, quota):
     assert ws.fs.listdir() == [] and on_disk(home) < 10 * MIB
 
 
+@on_both_channels
 def test_tmp_is_left_alone_unless_it_was_the_cause(ws):
     ws.fs.write_text("/tmp/log", "1\n")
     ws.policy.set(max_run_bytes=MIB)
@@ -125,6 +128,7 @@ def test_tmp_is_left_alone_unless_it_was_the_cause(ws):
     assert ws.fs.listdir("/tmp") == ["log"] and ws.fs.read_text("/tmp/log") == "1\n2\n3\n"
 
 
+@on_both_channels
 def test_what_the_application_puts_in_tmp_is_not_the_runs(ws):
     ws.policy.set(max_run_bytes=MIB)
     run = ws.runtime.exec("echo ready; until [ -e /tmp/go ]; do sleep 0.01; done", backend="container")
@@ -181,6 +185,7 @@ def test_the_stored_total_is_the_sum_of_the_files(tmp_path_factory, commands):
         fork.close()
 
 
+@on_both_channels
 def test_checkpoints_count_towards_a_run_and_pass_over_what_is_only_in_the_way_for_now(ws, monkeypatch):
     monkeypatch.setattr("workstead._fs.mirror.mirror.CHECKPOINT_SECONDS", 0.05)
     ws.policy.set(max_run_bytes=1000, allowed_suffixes=[".md"])

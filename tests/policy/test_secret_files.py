@@ -1,7 +1,7 @@
 import pytest
 
 import workstead
-from helpers import container_processes, eventually
+from helpers import container_processes, eventually, on_both_channels
 
 FILES = {"token": "the-real-value", "key.pem": b"\xff\x00"}
 
@@ -15,6 +15,7 @@ def test_they_are_there_for_one_run_and_are_never_stored(ws, run, home):
     assert not any(b"the-real-value" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+@on_both_channels
 def test_no_other_process_can_reach_them(ws):
     source = "sleep 100 & echo 1 > a; echo ready; until [ -e /tmp/go ]; do sleep 0.01; done"
     holder = ws.runtime.exec(source, secret_files=FILES, backend="container")
