@@ -32,3 +32,8 @@ def test_bytes_that_are_not_text_come_back_as_valid_text(ok):
 def test_the_caller_can_kill_the_run(ws):
     result = ws.tools.call("exec", {"command": "sleep 60"}, _on_run=lambda run: run.kill())
     assert result.is_error and "cancelled" in result.text
+
+
+def test_a_refusal_is_said_once(ws):
+    ws.policy.set(hidden=[".env"])
+    assert ws.tools.call("exec", {"command": "echo x > .env"}).text.count("/workspace/.env is hidden") == 1

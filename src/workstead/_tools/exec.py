@@ -53,7 +53,8 @@ def execute(call: Call, command: str, backend: str, timeout: float) -> ToolResul
         result = run.result()
     finally:
         run.kill()  # if the caller was interrupted, nobody is left to wait for it
-    text = "\n".join([*_output(result), *_notes(result), _ending(result, timeout)])
+    output = _output(result)
+    text = "\n".join([*output, *_notes(result, "\n".join(output)), _ending(result, timeout)])
     return ToolResult(text, is_error=result.status != "completed" or result.exit_code != 0, images=result.images)
 
 
@@ -82,10 +83,11 @@ def _both_ends(text: str, most: int) -> str:
     return f"{head}\n[… The middle of this output is left out. {advice}]\n{tail}"
 
 
-def _notes(result: Result) -> list[str]:
-    notes = [f"[notice: {clipped(notice, 600)}]" for notice in result.notices[:_NOTICES_SHOWN]]
-    if len(result.notices) > _NOTICES_SHOWN:
-        notes.append(f"[{len(result.notices) - _NOTICES_SHOWN:,} more notices]")
+def _notes(result: Result, shown: str) -> list[str]:
+    notices = [notice for notice in result.notices if f"workstead: {notice}" not in shown]
+    notes = [f"[notice: {clipped(notice, 600)}]" for notice in notices[:_NOTICES_SHOWN]]
+    if len(notices) > _NOTICES_SHOWN:
+        notes.append(f"[{len(notices) - _NOTICES_SHOWN:,} more notices]")
     changes = [f"{kind} {clipped(shown_briefly(path), 200)}" for path, kind in result.changes[:_CHANGES_SHOWN]]
     if len(result.changes) > _CHANGES_SHOWN:
         changes.append(f"and {len(result.changes) - _CHANGES_SHOWN:,} more")
