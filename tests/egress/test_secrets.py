@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import gc
 import gzip
 import html
 import http.client
@@ -8,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import weakref
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -313,3 +315,18 @@ def test_a_websocket_message_is_scrubbed_across_its_frames(data):
 def test_a_compressed_body_opens_in_bounded_pieces():
     sizes = [len(piece) for piece in inflated(iter([gzip.compress(bytes(1 << 24)) + gzip.compress(b"more")]))]
     assert sum(sizes) == (1 << 24) + 4 and max(sizes) <= 1 << 20
+
+
+def test_deleting_a_workspace_lets_go_of_its_values():
+    def value():
+        return "the-real-value"
+
+    held = weakref.ref(value)
+    with workstead.open("acme/gone") as ws:
+        ws.secrets.grant("TOKEN", value, hosts=["example.com"])
+    del ws, value
+    gc.collect()
+    assert held() is not None
+    workstead.Home().delete("acme/gone")
+    gc.collect()
+    assert held() is None

@@ -102,6 +102,12 @@ def held_for(database: Path) -> dict[str, Held]:
     return _held.setdefault(database, {})
 
 
+def forget_values(folder: Path) -> None:
+    """Those of the workspace that was in `folder`."""
+    for database in [each for each in list(_held) if each.parent == folder]:
+        _held.pop(database, None)
+
+
 def problem_with(value: object) -> str | None:
     if not isinstance(value, str) or not value:
         return "is not a string of one character or more"

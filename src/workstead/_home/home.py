@@ -41,9 +41,12 @@ class Home:
 
     def delete(self, name: str) -> None:
         """Delete a workspace for good. Its audit log, forks and templates are unharmed. One that is open is refused."""
+        from workstead._egress.grants import forget_values
+
         parsed = Name.parse(name)
         with self._layout.hold(parsed, alone=True):
             self._layout.delete(parsed)
+            forget_values(self._layout.folder(parsed))
 
     def audit(self, name: str) -> "Audit":
         """The audit log of a workspace, even a deleted one. Like `usage` and `health`, it does not count as a use."""
