@@ -58,6 +58,7 @@ def _examine(layout: Layout) -> Iterator[Finding]:
                 yield from _limits(ws)
                 problem = missing_fuse()
                 yield Finding("fuse", "absent" if problem else "ok", problem or "its library and device are there")
+                yield _gpus()
                 yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
     except (OSError, Error) as error:
         yield Finding("files", "failed", f"{error}. Choose another home with --home or $WORKSTEAD_HOME.")
@@ -84,6 +85,18 @@ def _limits(ws: Workspace) -> Iterator[Finding]:
         yield Finding(name, "ok" if words else "absent", words or f"no limit by default. {GET_CGROUPS}.")
     scratch = session._mirror.ledger.authority.rules.max_scratch
     yield Finding("/tmp", "ok", f"{scratch / (1 << 30):g} GiB by default, by the policy's quota and watchdog")
+
+
+def _gpus() -> Finding:
+    from workstead.backends._container.gpus import available, passthrough
+
+    try:
+        if not (names := available()):
+            return Finding("gpus", "absent", "no NVIDIA GPU with a driver. Install the driver to use gpus=.")
+        passthrough(names)
+    except Error as error:
+        return Finding("gpus", "absent", str(error))
+    return Finding("gpus", "ok", f"their devices and libraries are there, by the names {', '.join(names)}")
 
 
 def _try_program(ws: Workspace, program: str, package: str) -> Finding:

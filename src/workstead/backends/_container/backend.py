@@ -14,7 +14,7 @@ from workstead._runtime.backend import Context, Session
 if TYPE_CHECKING:
     from workstead.backends._container.lifetime import Settings
 
-_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "sleep_after", "max_idle")
+_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "gpus", "sleep_after", "max_idle")
 _RESERVED = ("/dev", "/etc", "/home/agent", "/opt/workstead", "/proc", "/secrets", "/sys", "/workspace")
 
 
@@ -27,6 +27,7 @@ class Container:
 
     All of its processes together get `memory` bytes (by default half the machine's), `cpus` (a fair share) and `pids`
     processes and threads (4,096). Background processes are ended once the workspace is unused for `max_idle` seconds.
+    `gpus` are NVIDIA devices to pass in: `"all"`, or a list of indexes or UUIDs.
 
         Container(toolchains=["/opt/node-22"], memory=2 << 30, sleep_after=5)
     """
@@ -43,6 +44,7 @@ class Container:
         memory: int | None = None,
         cpus: float | None = None,
         pids: int | None = None,
+        gpus: Iterable[int | str] | Literal["all"] = (),
         sleep_after: float = 0.25,
         max_idle: float = 3600.0,
     ) -> None:
@@ -64,6 +66,7 @@ class Container:
         self.read_only = read_only
         self.toolchains = [os.path.abspath(os.path.expanduser(folder)) for folder in toolchains]
         self.memory, self.cpus, self.pids = memory, cpus, pids
+        self.gpus = _gpu_names(gpus)
         self.sleep_after = sleep_after
         self.max_idle = max_idle
         for folder in self.toolchains:
@@ -87,7 +90,7 @@ class Container:
         from workstead.backends._container.lifetime import Settings
 
         options = self._options()
-        options["toolchains"] = tuple(self.toolchains)
+        options |= {"toolchains": tuple(self.toolchains), "gpus": tuple(self.gpus)}
         return Settings(id=self.id, **options)
 
     @cached_property
@@ -108,6 +111,16 @@ class Container:
 def _check(name: str, value: Any, meaning: str, kind: Any, least: float, most: float) -> None:
     if isinstance(value, bool) or not (isinstance(value, kind) and least <= value <= most):
         raise InvalidArgumentError(f"{name} is {meaning} from {least:,} to {most:,}, not {value!r}.")
+
+
+def _gpu_names(gpus: Any) -> list[str]:
+    if gpus == "all":
+        return ["all"]
+    if isinstance(gpus, Iterable) and not isinstance(gpus, str | bytes):
+        gpus = list(gpus)
+        if all(isinstance(gpu, str) or (type(gpu) is int and gpu >= 0) for gpu in gpus):
+            return list(dict.fromkeys(map(str, gpus)))
+    raise InvalidArgumentError(f"gpus is 'all', or a list of indexes or UUIDs such as [0], not {gpus!r:.80}.")
 
 
 def missing_bubblewrap() -> str | None:

@@ -4,42 +4,21 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 from workstead._errors import UnavailableError
 from workstead.backends._container import seccomp
 from workstead.backends._container.backend import missing_bubblewrap
-from workstead.backends._container.system import ENTRY, USER_ID, hidden, host_system
+from workstead.backends._container.system import ENTRY, USER_ID, hidden
+from workstead.backends._container.walls import Harness, Walls
 
 _ISOLATION = (
     *("--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try"),
     *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv"),
     *("--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "workstead", "--chdir", "/"),
 )
-
-
-class Walls(NamedTuple):
-    directory: Path  # holds `workspace` and `home/agent`
-    scratch: Path
-    home: Path
-    read_only: bool
-    toolchains: Sequence[str]
-    mounts: Mapping[bytes, Path]
-    read_only_paths: Sequence[bytes]
-    hidden_in_mounts: Mapping[bytes, int]  # each one's mode
-    secret_files: Sequence[tuple[str, bytes]]
-    files: Sequence[tuple[str, bytes]] = ()
-
-
-class Harness(NamedTuple):
-    """What holds a container from outside."""
-
-    undertaker: int  # its pipe
-    cgroups: Sequence[Path]  # the files by which to join them
-    shared_memory: int  # the size of /dev/shm
 
 
 def launch(walls: Walls, harness: Harness, control: int, info: int, info_read: int) -> "subprocess.Popen[bytes]":
@@ -50,8 +29,7 @@ def launch(walls: Walls, harness: Harness, control: int, info: int, info_read: i
     """
     if problem := missing_bubblewrap():
         raise UnavailableError(problem)
-    system = host_system(walls.home)
-    files = system.files | dict(walls.files)
+    system = walls.system
     passed = [control, info, info_read]
     with ExitStack() as closing:
 
@@ -61,7 +39,7 @@ def launch(walls: Walls, harness: Harness, control: int, info: int, info_read: i
             return str(passed[-1])
 
         options = [*_ISOLATION, "--info-fd", str(info), "--seccomp", as_descriptor(seccomp.program()), *system.mounts]
-        for path, data in files.items():
+        for path, data in system.files.items():
             options += ["--perms", "0755" if "/bin/" in path else "0644", "--file", as_descriptor(data), path]
         for name, data in walls.secret_files:  # the root is in memory, so these reach no disk
             options += ["--perms", "0755", "--dir", "/secrets"]
@@ -93,7 +71,8 @@ def memory_file(data: bytes) -> int:
 def _mounts(walls: Walls, shared_memory: int) -> list[str]:
     bind = "--ro-bind" if walls.read_only else "--bind"
     options = ["--proc", "/proc", "--dev", "/dev", "--bind", str(walls.scratch), "/tmp"]
-    options += ["--perms", "1777", "--size", str(shared_memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+    options += ["--perms", "1777", "--size", str(shared_memory), "--tmpfs", "/dev/shm"]
+    options += [*walls.gpu_options, "--remount-ro", "/dev"]
     options += [bind, str(walls.directory / "workspace"), "/workspace"]
     options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
     options += _inside_trees(walls, bind)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from workstead._errors import BusyError, Error
 from workstead._fs.authority import Warden
@@ -13,9 +13,13 @@ from workstead._host.timers import Timer
 from workstead._policy.gate import inside_gate
 from workstead._runtime.records import StepRecord
 from workstead.backends._container.background import Background
-from workstead.backends._container.bubblewrap import Walls
 from workstead.backends._container.limits import Events, Limits
 from workstead.backends._container.sandbox import Sandbox
+from workstead.backends._container.system import System, host_system
+from workstead.backends._container.walls import Walls
+
+if TYPE_CHECKING:
+    from workstead.backends._container.gpus import Passthrough
 
 _MOST_READ_ONLY_MOUNTS = 100  # each slows the start; changes to the rest are refused when they are collected
 _DYING_SECONDS = 0.1  # what is left of a run that was killed goes within this, and is no loss
@@ -39,6 +43,16 @@ class Settings(NamedTuple):
     memory: int | None = None
     cpus: float | None = None
     pids: int | None = None
+    image: str | None = None  # its digest
+    isolation: str = "namespaces"
+    gpus: tuple[str, ...] = ()
+
+    def passthrough(self) -> "Passthrough | None":
+        if not self.gpus:
+            return None
+        from workstead.backends._container.gpus import passthrough
+
+        return passthrough(self.gpus)
 
 
 class Lifetime:
@@ -164,8 +178,13 @@ class Lifetime:
             read_only_paths=mirror.read_only_tops(_MOST_READ_ONLY_MOUNTS),
             hidden_in_mounts={path: node.mode for path, node in mounts.covered_by(ledger.authority.rules.hidden)},
             secret_files=settings.secret_files,
-            files=settings.files,
+            system=self._system(),
+            gpu_options=gpus.options if (gpus := settings.passthrough()) else (),
         )
+
+    def _system(self) -> System:
+        system = host_system(self._mirror.home)
+        return system._replace(files=system.files | dict(self._settings.files))
 
     def _stop(self, why: str = _ENDED) -> None:
         sandbox, self._sandbox = self._sandbox, None

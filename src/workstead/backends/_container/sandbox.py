@@ -14,9 +14,10 @@ from contextlib import ExitStack, suppress
 from workstead._audit.recorder import Recorder
 from workstead._errors import UnavailableError
 from workstead.backends._container import processes
-from workstead.backends._container.bubblewrap import Harness, Walls, explain_failure, launch
+from workstead.backends._container.bubblewrap import explain_failure, launch
 from workstead.backends._container.limits import Limiter, Limits
 from workstead.backends._container.undertaker import Undertaker
+from workstead.backends._container.walls import Harness, Walls
 
 _START_SECONDS = 30
 _PATROL_MILLISECONDS = 250

@@ -70,15 +70,21 @@ class ContainerSession:
         self._containers = containers
         self._mirror = containers.mirror
         self._settings = settings
+        self._gpus = settings.passthrough()
         self._lifetime = containers.lifetime_for(settings)
 
     def run(self, job: Job) -> int:
+        env = self.environment(job)
         entrance = self._enter(job)
         if entrance is None:
             return 128 + signal.SIGKILL
+        return run_process(entrance, job, env, self._containers.outlets, self._settings.resident)
+
+    def environment(self, job: Job) -> dict[str, str]:
+        """The job's, with the way to toolchains and GPUs."""
         programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
         env = job.env | {"PATH": ":".join([*programs, job.env["PATH"]])}
-        return run_process(entrance, job, env, self._containers.outlets, self._settings.resident)
+        return self._gpus.added_to(env) if self._gpus else env
 
     def close(self) -> None:
         """Its container may have guests, so `Containers` closes it."""

@@ -32,8 +32,7 @@ TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     import signal
 
-    from workstead.backends._container import census, handover
-    from workstead.backends._container.handover import Action
+    from workstead.backends._container import census, handover, spawning
 else:  # in the container they lie beside this file. Most runs need neither, and importing one takes a millisecond
     import _signal as signal  # `signal` brings in `enum`, which is slow
 
@@ -45,15 +44,12 @@ else:  # in the container they lie beside this file. Most runs need neither, and
             return getattr(__import__(self._module), name)
 
     sys.path.insert(0, os.path.dirname(__file__))
+    import spawning
+
     census, handover = OnFirstUse("census"), OnFirstUse("handover")
 
 _PR_SET_DUMPABLE = 4
 _PROXY_PORT = 61080
-_LONGEST_ARGUMENT = 128 * 1024 - 1
-_SOURCE_FD = 63
-_BARRIER_FD = 62
-# With one of these in its environment, bash might skip BASH_ENV, or run something before it.
-_CHANGES_STARTUP = (b"BASH", b"LD_", b"POSIX", b"SHELLOPTS=", b"SSH", b"_=", b"GCONV_PATH=")
 # Linux no longer enforces this limit, but children inherit it. So it can mark a run's processes, even one that has
 # left its parent and its session.
 _RLIMIT_LOCKS = 10
@@ -71,6 +67,9 @@ class Run:
     @property
     def signs(self) -> set[tuple[str, int]]:
         return {("session", self.pid), ("mark", self.mark)}
+
+    def terminal(self, winsize: bytes) -> handover.Terminal:
+        return handover.Terminal(winsize, self.link, self.outputs)
 
     def report(self, message: bytes) -> None:
         """Never blocks: the host may be a process that is suspended, with connections waiting for it."""
@@ -139,7 +138,7 @@ class Supervisor:
         own_score = self.swap_oom_score(b"500")  # inherited, so that a kill for memory takes the command and not us
         try:
             resource.setrlimit(_RLIMIT_LOCKS, (run.mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
-            run.pid = spawn(run, request, stdin, stdout, stderr)
+            run.pid = spawning.spawn(request, stdin, stdout, stderr, run.terminal)
         except OSError as error:
             os.write(stderr, f"workstead: {error.filename}: {error.strerror}\n".encode(errors="replace"))
             self.reap([(run, 126)])
@@ -218,63 +217,6 @@ class Supervisor:
         os.close(fd)
 
 
-def spawn(run: Run, request: int, stdin: int, stdout: int, stderr: int) -> int:
-    """The request has NUL between its fields.
-
-    They are the source; the directory; `pipe` or `null` for the input, or a terminal's `winsize` in hex; the largest
-    file or -1; and each NAME=value.
-    """
-    with open(request, "rb", closefd=False) as file:
-        source, cwd, input_kind, largest_file, *variables = file.read().split(b"\0")
-    descriptors = [(stdin if input_kind == b"pipe" else 0, 0), (stdout, 1), (stderr, 2)]
-    if len(source) > _LONGEST_ARGUMENT:
-        os.ftruncate(request, len(source))
-        descriptors.append((request, _SOURCE_FD))
-        source = b'eval "exec %d<&-; $(</proc/self/fd/%d)"' % (_SOURCE_FD, _SOURCE_FD)
-    arguments = [b"bash", b"-c", source]
-    if any(variable.startswith(_CHANGES_STARTUP) for variable in variables):
-        arguments = [b"bash", b"-c", b'exec /usr/bin/env -i -- "$@"', b"bash", *variables, b"/bin/bash", b"-c", source]
-        arguments, variables = [*arguments, b"bash"], []
-    os.chdir(cwd)
-    try:
-        actions: list[Action] = [(os.POSIX_SPAWN_DUP2, *pair) for pair in descriptors]
-        if input_kind in (b"pipe", b"null"):
-            return spawn_limited(arguments, variables, actions, int(largest_file))
-        with handover.Terminal(input_kind, run.link, run.outputs) as opening:
-            return spawn_limited(arguments, variables, actions + opening, int(largest_file))
-    finally:
-        os.chdir("/")
-
-
-def spawn_limited(arguments: list[bytes], variables: list[bytes], actions: list[Action], largest_file: int) -> int:
-    """A hard limit of our own could never be raised for a later run, and `fork` would add half to a small command.
-
-    So bash waits, reading its startup file from a pipe, until the limit has been set on it from here.
-    """
-    own = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
-    limit = min((size for size in (largest_file, own) if 0 <= size < 1 << 63), default=resource.RLIM_INFINITY)
-    barrier, release = os.pipe()
-    try:
-        os.write(release, b"exec %d<&-; unset BASH_ENV; : bash" % _BARRIER_FD)  # the last puts `$_` back
-        pid = os.posix_spawn(
-            "/bin/bash",
-            arguments,
-            dict(variable.split(b"=", 1) for variable in [*variables, b"BASH_ENV=/proc/self/fd/%d" % _BARRIER_FD]),
-            file_actions=[*actions, (os.POSIX_SPAWN_DUP2, barrier, _BARRIER_FD)],
-            setsid=True,
-            setsigmask=(),
-            setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
-        )
-        try:
-            resource.prlimit(pid, resource.RLIMIT_FSIZE, (limit, limit))
-        except OSError:
-            os.kill(pid, signal.SIGKILL)
-        return pid
-    finally:
-        os.close(barrier)
-        os.close(release)
-
-
 def main() -> None:
     try:
         oom_score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
@@ -291,7 +233,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.close(int(sys.argv[2]))  # only bubblewrap needed it
     control = int(sys.argv[1])
-    for reserved in {_SOURCE_FD, _BARRIER_FD} - {control}:  # so that nothing on its way to a command has their numbers
+    # So that nothing on its way to a command has their numbers.
+    for reserved in {spawning.SOURCE_FD, spawning.BARRIER_FD} - {control}:
         os.dup2(null, reserved, inheritable=False)
     Supervisor(control, oom_score).serve()
 

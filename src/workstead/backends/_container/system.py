@@ -108,10 +108,11 @@ def _supervisor() -> dict[str, bytes]:
     sources = {f"{OWN}/{path.name}": path.read_bytes() for path in Path(__file__).parent.glob("*.py")}
     files = {path: source for path, source in sources.items() if b"\nfrom __future__ import annotations" in source}
     # Compiling would be a tenth of every start. A Python of another version ignores this, and reads the source.
-    main = f"{OWN}/supervisor.py"
-    header = importlib.util.MAGIC_NUMBER + _UNCHECKED_BYTECODE + importlib.util.source_hash(files[main])
-    code = marshal.dumps(compile(files[main], main, "exec", dont_inherit=True, optimize=0))
-    files[f"{OWN}/__pycache__/supervisor.{sys.implementation.cache_tag}.pyc"] = header + code
+    for module in ("supervisor", "spawning"):
+        path = f"{OWN}/{module}.py"
+        header = importlib.util.MAGIC_NUMBER + _UNCHECKED_BYTECODE + importlib.util.source_hash(files[path])
+        code = marshal.dumps(compile(files[path], path, "exec", dont_inherit=True, optimize=0))
+        files[f"{OWN}/__pycache__/{module}.{sys.implementation.cache_tag}.pyc"] = header + code
     files[ENTRY] = f"import sys\nsys.path.insert(0, {OWN!r})\nimport supervisor\nsupervisor.main()\n".encode()
     return files
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from workstead._runtime.backend import Context, Session
 from workstead.backends._container.backend import Container, missing_bubblewrap
 
-_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "sleep_after")
+_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "gpus", "sleep_after")
 
 
 class Kernel:
@@ -29,6 +29,7 @@ class Kernel:
         memory: int | None = None,
         cpus: float | None = None,
         pids: int | None = None,
+        gpus: Iterable[int | str] | Literal["all"] = (),
         sleep_after: float = 600,
     ) -> None:
         self.id = id
@@ -37,7 +38,9 @@ class Kernel:
         self.toolchains = toolchains
         self.memory, self.cpus, self.pids = memory, cpus, pids
         self.sleep_after = sleep_after
-        self.toolchains = self._container().toolchains  # which checks them all
+        self.gpus = gpus
+        checked = self._container()
+        self.toolchains, self.gpus = checked.toolchains, checked.gpus
 
     @property
     def description(self) -> str:

@@ -1,7 +1,6 @@
 """Run each cell as a command in the kernel's container, and say what became of the variables."""
 
 import json
-import os
 import re
 import signal
 from functools import cache
@@ -74,8 +73,7 @@ class KernelSession:
         return _outcome(job, client, exit_code)
 
     def _cell(self, job: Job, source: str) -> bytes:
-        programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
-        env = job.env | {"PATH": ":".join([*programs, job.env["PATH"]]), "PWD": job.cwd}
+        env = self._container.environment(job) | {"PWD": job.cwd}
         given = {"PWD", *(name for name, value in job.env.items() if ENVIRONMENT.get(name) != value)}
         cell = {
             "source": source,
