@@ -86,8 +86,8 @@ class Chunks:
     def read(self, node: Node) -> Iterator[bytes]:
         return map(self.get, digests_of(node.content))
 
-    def put(self, data: bytes) -> bytes:
-        digest = hashlib.sha256(data).digest()
+    def put(self, data: bytes, digest: bytes | None = None) -> bytes:
+        digest = digest or hashlib.sha256(data).digest()
         if digest not in self._pending:
             if self._pending_bytes >= _BUFFER_BYTES:
                 if self._pin is None and not self._layers[0].in_transaction:
@@ -114,13 +114,19 @@ class Chunks:
     def track(self, old: Node | None, new: Node) -> None:
         """Follow a staged file's last chunk, so that a loop of appends stores its result and not every stage of it."""
         if new.size % CHUNK_SIZE and new.is_file:
-            tail = new.content[-DIGEST_SIZE:]
-            self._tail_users[tail] = self._tail_users.get(tail, 0) + 1
+            self.hold(new.content[-DIGEST_SIZE:])
         if old is not None and old.size % CHUNK_SIZE and old.is_file:
-            tail = old.content[-DIGEST_SIZE:]
-            self._tail_users[tail] = self._tail_users.get(tail, 0) - 1
-            if not self._tail_users[tail]:
-                del self._tail_users[tail]
+            self.release(old.content[-DIGEST_SIZE:])
+
+    def hold(self, tail: bytes) -> None:
+        self._tail_users[tail] = self._tail_users.get(tail, 0) + 1
+
+    def release(self, tail: bytes, *, keep: bool = False) -> None:
+        """A last chunk that nobody holds is not stored, unless with `keep`."""
+        self._tail_users[tail] = self._tail_users.get(tail, 0) - 1
+        if not self._tail_users[tail]:
+            del self._tail_users[tail]
+            if not keep:
                 self._pending_bytes -= len(self._pending.pop(tail, b""))
 
     def flush(self) -> None:

@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from workstead._errors import file_error
+from workstead._host.locks import FileLock
 from workstead._store.chunks import CHUNK_SIZE, Chunks, digests_of
 from workstead._store.node import Node
 
@@ -19,20 +20,26 @@ class Content(io.RawIOBase):
     """A private copy: writing to it changes no file until someone stores what `seal` returns."""
 
     def __init__(self, chunks: Chunks, node: Node | None) -> None:
-        if node is not None:
-            chunks.track(None, node)  # its step may replace the file while this still reads it
         self._chunks = chunks
+        self._tails: list[bytes] = []  # held, since its step may replace a file that ends the same way
         self._digests = digests_of(node.content) if node else []
         self._size = node.size if node else 0
         self._position = 0
         self._index = -1
         self._buffer = bytearray()
         self._dirty = False
-        self._pin = chunks.pin() if self._digests else None  # a stream may outlast the history that holds its file
+        self._pin: FileLock | None = None
+        if self._digests:
+            self._pin = chunks.pin()  # a stream may outlast the history that holds its file
+        if self._size % CHUNK_SIZE:
+            self._hold(self._digests[-1])
 
     def close(self) -> None:
-        if pin := getattr(self, "_pin", None):
-            pin.release()
+        if self._pin:
+            self._pin.release()
+        while self._tails:
+            tail = self._tails.pop()
+            self._chunks.release(tail, keep=[tail] == self._digests[-1:])  # what was sealed may yet be stored
         super().close()
 
     def readable(self) -> bool:
@@ -111,4 +118,10 @@ class Content(io.RawIOBase):
     def _store(self) -> None:
         if self._dirty and self._buffer:
             self._digests[self._index : self._index + 1] = [self._chunks.put(bytes(self._buffer))]
+            if len(self._buffer) < CHUNK_SIZE:
+                self._hold(self._digests[self._index])
         self._dirty = False
+
+    def _hold(self, tail: bytes) -> None:
+        self._chunks.hold(tail)
+        self._tails.append(tail)

@@ -34,4 +34,6 @@ def alike(first: Node | None, second: Node | None) -> bool:
 
 def storable_time(nanoseconds: int) -> int:
     """The nearest time that fits SQLite's 64-bit integers: the years 1677 to 2262."""
-    return max(-(2**63), min(nanoseconds, 2**63 - 1))
+    if -(2**63) <= nanoseconds < 2**63:
+        return nanoseconds
+    return 2**63 - 1 if nanoseconds > 0 else -(2**63)

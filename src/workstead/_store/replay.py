@@ -15,7 +15,7 @@ def replay(stage: Stage, deltas: Sequence[Delta]) -> list[bytes]:
     Returns the conflicts: paths where that overrode something which the deltas did not expect. A directory
     that holds names the deltas do not know is kept rather than removed, and those names count as conflicts.
     """
-    return _Replay(stage).run(deltas)
+    return _Replay(stage).run(deltas) if deltas else []
 
 
 class _Replay:

@@ -39,8 +39,11 @@ class Stage(Reader):
         return bool(self.nodes or self.entries)
 
     def deltas(self) -> list[Delta]:
-        entries = {(parent, name) for parent, names in self.entries.items() for name in names}
-        return diff(self.base, self, Touched(entries, set(self.nodes))) if self.changed else []
+        if not self.changed:
+            return []
+        # What is new is found by walking down from an entry of a directory that is not, and the base has none of it.
+        entries = {(parent, name) for parent in self.entries.keys() - self.created for name in self.entries[parent]}
+        return diff(self.base, self, Touched(entries, self.nodes.keys() - self.created))
 
     def node(self, ino: int) -> Node | None:
         if (node := self.nodes.get(ino)) is not None:
