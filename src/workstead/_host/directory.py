@@ -20,14 +20,18 @@ MOVED_AWAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
 
 
 @contextmanager
-def entered(root: Path, path: bytes, *, writing: bool = False) -> Iterator[int]:
-    """A descriptor of the directory at `path` beneath `root`, in which names can be listed and looked up."""
+def entered(root: Path, path: bytes, *, writing: bool = False, lending: bool = True) -> Iterator[int]:
+    """A descriptor of the directory at `path` beneath `root`, in which names can be listed and looked up.
+
+    Without `lending` no mode is touched, and a locked directory is an error.
+    """
     names = [name for name in path.split(b"/") if name]
     fd = os.open(root, _DIRECTORY)
     restore: int | None = None
     try:
         for depth, name in enumerate(names, 1):
-            child, mode = _open_lending(fd, name, _DIRECTORY, 0o700 if writing and depth == len(names) else 0o500)
+            needed = 0o700 if writing and depth == len(names) else 0o500
+            child, mode = _open_lending(fd, name, _DIRECTORY, needed if lending else 0)
             _leave(fd, restore)
             fd, restore = child, mode
         yield fd

@@ -4,7 +4,7 @@ import os
 import select
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,7 @@ MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
 MOVED_FROM, MOVED_TO, CREATE, DELETE, MOVE_SELF = 0x40, 0x80, 0x100, 0x200, 0x800
 OVERFLOW, IGNORED = 0x4000, 0x8000
 DONT_FOLLOW, IS_DIRECTORY, ONE_SHOT = 0x2000000, 0x40000000, 0x80000000
+ONLY_NEW = 0x10000000  # fail, rather than alter a watch that the inode has
 
 Event = tuple[int, int, bytes]  # the watch, the mask, and a name if it is about a watched directory's child
 
@@ -31,6 +32,14 @@ def limit(name: str) -> int:
         return 0
 
 
+def parsed(data: bytes) -> Iterator[Event]:
+    at = 0
+    while at < len(data):
+        number, mask, _, length = _HEADER.unpack_from(data, at)
+        at += _HEADER.size + length
+        yield number, mask, data[at - length : at].rstrip(b"\0")
+
+
 @cache
 def _libc() -> tuple[Any, Callable[[], int]]:
     import ctypes
@@ -39,7 +48,10 @@ def _libc() -> tuple[Any, Callable[[], int]]:
 
 
 class Inotify:
-    def __init__(self) -> None:
+    """`listener` is shown what the thread drains. It answers with the milliseconds until its next call, or None."""
+
+    def __init__(self, listener: Callable[["Inotify", bytes], int | None] = lambda instance, events: None) -> None:
+        self._listener = listener
         libc, self._errno = _libc()
         self._add_watch = libc.inotify_add_watch
         self._fd: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -63,14 +75,8 @@ class Inotify:
             held, self._held = self._held, bytearray()
         if held is None:
             return None
-        events, data, at = set(), bytes(held), 0
-        while at < len(data):
-            number, mask, _, length = _HEADER.unpack_from(data, at)
-            if mask & OVERFLOW:
-                return None
-            at += _HEADER.size + length
-            events.add((number, mask, data[at - length : at].rstrip(b"\0")))
-        return events
+        events = set(parsed(bytes(held)))
+        return None if (-1, OVERFLOW, b"") in events else events
 
     def start_draining(self) -> None:
         if self._drainer is None:
@@ -109,9 +115,14 @@ class Inotify:
         either, stopping = select.poll(), select.poll()
         for poller, fd in ((either, self._fd), (either, stop), (stopping, stop)):
             poller.register(fd, select.POLLIN)
-        while either.poll() and not stopping.poll(_PAUSE_MS):
+        pause: int | None = None
+        while (pause == 0 or either.poll()) and not stopping.poll(1 if pause is None else pause):
             with self._lock:
+                known = len(self._held or b"")
                 self._drain()
+                events = bytes(self._held[known:]) if self._held else b""
+            if (pause := self._listener(self, events)) is None and stopping.poll(_PAUSE_MS):
+                return
 
     def _drain(self) -> None:
         with suppress(BlockingIOError):

@@ -2,23 +2,28 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from workstead._fs.mirror.index import Index, stamp_of
 from workstead._fs.mirror.journal import Journal
+from workstead._fs.mirror.read_ahead import Findings, Hashed
 from workstead._fs.paths import DURABLE_TREES, PATH_MAX
 from workstead._host.directory import MOVED_AWAY, entered
 
 STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
-class Differences(NamedTuple):
+class _Paths(NamedTuple):
     changed: list[tuple[bytes, os.stat_result]]  # parents before their children
     gone: list[bytes]  # the tops of recorded subtrees that are no longer there as they were
     unstorable: list[bytes]  # FIFOs, sockets, and paths that are too long
     doubted: set[int]  # inodes whose stamp proves nothing, since a write through memory need not move it
+
+
+class Differences(_Paths):
+    contents: Mapping[bytes, Hashed] = {}  # of the files that were read ahead
 
 
 def compare(
@@ -27,13 +32,15 @@ def compare(
     """With a journal that knows nothing, this is a walk of the whole directory.
 
     The journal forgets what it has pointed to. A caller that does not then settle the differences must tell it so.
-    Without `trust_stamps`, a file that the journal was not watching is doubted.
+    Without `trust_stamps`, a file that the journal was not watching is doubted, and so is one that a process has open.
     """
     if not journal.is_watching:
         journal.start(len(index))
     journal.suspect(index.behind)
-    suspects, heard_from = journal.take()
-    found = _Comparison(root, index, journal, suspects, heard_from.union(mapped), trust_stamps).run()
+    if not trust_stamps:
+        mapped = journal.held_open.union(mapped)  # it may have been mapped for a moment, and has yet to be closed
+    suspects, heard_from, ahead = journal.take()
+    found = _Comparison(root, index, journal, suspects, heard_from.union(mapped), trust_stamps, ahead).run()
     journal.suspect(found.unstorable)
     journal.keep_within_limit()
     return found
@@ -41,13 +48,23 @@ def compare(
 
 class _Comparison:
     def __init__(
-        self, root: Path, index: Index, journal: Journal, suspects: set[bytes], doubted: set[int], trust_stamps: bool
+        self,
+        root: Path,
+        index: Index,
+        journal: Journal,
+        suspects: set[bytes],
+        doubted: set[int],
+        trust_stamps: bool,
+        ahead: Findings,
     ) -> None:
+        self._ahead = ahead
+        self._contents: dict[bytes, Hashed] = {}
         self._trust_stamps = trust_stamps
         self._root = root
         self._index = index
         self._journal = journal
         self._found = Differences([], [], [], doubted)
+        self._found.contents = self._contents
         # Ancestors too, so that a directory is reached only through parents that are still what they were.
         self._suspects: dict[bytes, set[bytes]] = {}
         for path in suspects:
@@ -83,6 +100,7 @@ class _Comparison:
         journal, prefix, seen = self._journal, folder + b"/", {}
         try:
             with entered(self._root, folder) as fd:
+                ahead = self._ahead.pop(os.fstat(fd).st_ino, {}) if self._ahead else {}
                 if names is None:
                     journal.watch_folder(fd, folder)
                     if os.fstat(fd).st_mtime_ns != status.st_mtime_ns:  # which was taken before the watch began
@@ -90,8 +108,15 @@ class _Comparison:
                     with os.scandir(b"/proc/self/fd/%d" % fd) as listing:
                         kinds = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
                 else:
-                    kinds = [(name, _is_directory(fd, name)) for name in names]
+                    kinds = [(name, name not in ahead and _is_directory(fd, name)) for name in names]
                 for name, is_directory in kinds:
+                    if known := ahead.get(name):
+                        number, seen[name], content = known
+                        journal.adopt(number, ino := seen[name].st_ino, path := prefix + name)
+                        self._found.doubted.add(ino)  # a file that had this number before may have had this stamp too
+                        if content:
+                            self._contents[path] = content
+                        continue
                     try:
                         if not (self._trust_stamps or is_directory):
                             self._doubt_if_unwatched(os.lstat(name, dir_fd=fd))
@@ -114,7 +139,7 @@ class _Comparison:
         self, folder: bytes, seen: dict[bytes, os.stat_result], sought: set[bytes] | None
     ) -> list[tuple[bytes, os.stat_result, bool]]:
         """Returns the directories among `seen`, and whether each is recorded as one."""
-        found, records, inner = self._found, self._index.directories.get(folder, {}), []
+        found, records, inner = self._found, self._index.records_in(folder), []
         absent = set(records if sought is None else filter(records.__contains__, sought)).difference(seen)
         for name, status in seen.items():
             record, kind = records.get(name), stat.S_IFMT(status.st_mode)

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from workstead._fs.mirror.read_ahead import OF_FILES, Findings, ReadAhead, still_true
 from workstead._host import inotify
 from workstead._host.directory import MOVED_AWAY
 from workstead._host.inotify import Inotify
@@ -21,10 +22,7 @@ MOST_ASLEEP = 8
 _LONGEST_SLEEP_SECONDS = 900.0
 
 _NAMES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
-_CHANGES = inotify.MODIFY | inotify.ATTRIB
-_OF_FOLDERS = _NAMES | _CHANGES
-# A write through memory shows only as the close that follows it. One event is enough until the file is looked at.
-_OF_FILES = _CHANGES | inotify.CLOSE_WRITE | inotify.MOVE_SELF | inotify.ONE_SHOT | inotify.DONT_FOLLOW
+_OF_FOLDERS = _NAMES | inotify.MODIFY | inotify.ATTRIB
 
 
 class Journal:
@@ -37,6 +35,8 @@ class Journal:
         self._refused = False  # by the kernel, since it last woke
         self._expiry: Timer | None = None
         self._on_close: Callable[[], None] = lambda: None
+        self.held_open: set[int] = set()  # as `suspect_inodes` has been told since the last `take`
+        self.read_ahead = ReadAhead(lambda number: self._folder_paths.get(number))
         self.lose_track()
 
     def lose_track(self) -> None:
@@ -61,7 +61,7 @@ class Journal:
         with _lock, suppress(OSError):
             while entries <= watches:
                 if entries <= watches - _watches_in_use() and len(_watching) < instances:
-                    self._inotify, self._most_watches = Inotify(), watches
+                    self._inotify, self._most_watches = Inotify(self.read_ahead.advance), watches
                     self._inotify.start_draining()
                     _watching.add(self)
                     return
@@ -76,14 +76,23 @@ class Journal:
 
     def suspect_inodes(self, inodes: Iterable[int]) -> None:
         for ino in inodes:
+            self.held_open.add(ino)
             if watched := self._files.get(self._inodes.get(ino, -1)):
                 self._suspects.update(watched[1])
 
-    def take(self) -> tuple[set[bytes], set[int]]:
-        """The paths to look at, besides all beneath a directory that it does not know, and the inodes heard from."""
-        events = self._inotify.take() if self._inotify else None
+    def take(self) -> tuple[set[bytes], set[int], Findings]:
+        """The paths to look at, besides all beneath a directory that it does not know, and the inodes heard from.
+
+        With them, what was read ahead and is still true.
+        """
+        held_open, self.held_open = self.held_open, set()
+        with _lock:
+            room = max(0, self._most_watches - _watches_in_use()) // max(1, len(_watching))
+        with self.read_ahead.handing_over(room) as findings:
+            events = self._events()
         if events is None:
             self.lose_track()
+        findings = still_true(findings, events, held_open)
         suspects, self._suspects, inodes, ended = self._suspects, set(), set(), []
         for number, mask, name in events or ():
             if watched := self._files.pop(number, None):
@@ -101,7 +110,7 @@ class Journal:
                         self._folders.pop(path, None)
         for number in ended:
             self._forget_folder(number)
-        return suspects, inodes
+        return suspects, inodes, findings
 
     def knows(self, folder: bytes) -> bool:
         """Whether events have told of every change to this directory's entries, provided that its parent is known."""
@@ -125,7 +134,7 @@ class Journal:
 
     def watch_file(self, directory: int, name: bytes, path: bytes) -> os.stat_result:
         """Returns its status from after the watch began."""
-        number = self._watch(b"/proc/self/fd/%d/%b" % (directory, name), _OF_FILES, path)
+        number = self._watch(b"/proc/self/fd/%d/%b" % (directory, name), OF_FILES, path)
         status = os.lstat(name, dir_fd=directory)
         if number is not None:
             watched = self._files.get(number)
@@ -137,6 +146,11 @@ class Journal:
                 self._files[number] = (watched[0], {*watched[1], path})
             self._inodes[status.st_ino] = number
         return status
+
+    def adopt(self, number: int, ino: int, path: bytes) -> None:
+        """Take over the watch of a file with one name, which was read ahead."""
+        if self._inotify is not None:
+            self._files[number], self._inodes[ino] = (ino, (path,)), number
 
     def keep_within_limit(self) -> None:
         with _lock:
@@ -157,6 +171,7 @@ class Journal:
             if self._inotify is None:
                 return self.close()
             self._inotify.stop_draining()
+            self.read_ahead.forget(room=0)
             self._leave_sleepers()
             _asleep.append(self)
             self._expiry = Timer(_LONGEST_SLEEP_SECONDS, self.close_if_asleep)
@@ -176,9 +191,13 @@ class Journal:
             instance, self._inotify = self._inotify, None
             if instance is not None:
                 instance.close()
+            self.read_ahead.forget(room=0)
             self.lose_track()
             on_close, self._on_close = self._on_close, lambda: None
             on_close()
+
+    def _events(self) -> set[inotify.Event] | None:
+        return self._inotify.take() if self._inotify else None
 
     def _watch(self, target: bytes, mask: int, path: bytes) -> int | None:
         if self._inotify is None:

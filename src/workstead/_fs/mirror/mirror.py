@@ -148,7 +148,8 @@ class Mirror:
                 self._overflow = self._overflow or self._watchdog.check_scratch(visit.began_ns)
                 step = ended.noting(visit.notices, shared_with=sorted(visit.shared_with))
                 deltas, notices = self._collect(step, visit, even_if_empty=True)
-                return Collected(changes_of(combined([*visit.saved, deltas])), [*visit.notices, *notices])
+                net = combined([*visit.saved, deltas]) if visit.saved else deltas
+                return Collected(changes_of(net), [*visit.notices, *notices])
             except RefusedError as refusal:
                 if refusal is visit.refusal:
                     raise
@@ -203,6 +204,8 @@ class Mirror:
     def _settle(self) -> None:
         """Hold what the present tenants and runs need, and let go of the rest."""
         self.tenancy.publish()
+        plain = self._channels.plain
+        plain.read_ahead.root = plain.root if self.tenancy.visits and self.directory is plain else None
         if self.tenancy.visits or (self.tenancy.unattended and self.tenancy.tenants):
             self._checkpoint = self._checkpoint or Timer(CHECKPOINT_SECONDS, self._take_checkpoint)
             with suppress(OSError):

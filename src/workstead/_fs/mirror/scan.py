@@ -4,12 +4,15 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 
 from workstead._fs.mirror.compare import Differences
-from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
+from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of, time_meant
 from workstead._host.directory import MOVED_AWAY, entered, open_file
 from workstead._store import CHUNK_SIZE, Delta, Node, Stage, storable_time
+
+_new = tuple.__new__  # several times quicker than a named tuple's own constructor
 
 
 class Reading:
@@ -22,6 +25,7 @@ class Reading:
         self._stage = stage
         self._doubted = differences.doubted
         self._changed = differences.changed
+        self._contents = differences.contents
         self._gone = set(differences.gone)
         self._records: dict[bytes, Record] = {}
         self._before = {path: record for top in differences.gone for path, record in index.subtree(top)}
@@ -36,10 +40,10 @@ class Reading:
     @property
     def deltas(self) -> list[Delta]:
         found = []
-        for path in sorted(self._before.keys() | self._records.keys()):
+        for path in sorted(self._records | self._before):
             before, after = self._before.get(path), self._records.get(path)
             if (old := before and before.node) != (new := after and after.node):
-                found.append(Delta(path, old, new))
+                found.append(_new(Delta, (path, old, new)))
         return found
 
     @property
@@ -63,7 +67,8 @@ class Reading:
         for folder, files in by_folder.items():
             try:
                 with entered(self._root, folder) as fd:
-                    for path, status in files:
+                    # In the order of their names, so that new inodes' rows are appended to every index.
+                    for path, status in sorted(files, key=itemgetter(0)):
                         self._file(fd, path, status)
             except OSError as error:
                 if error.errno not in MOVED_AWAY:
@@ -76,7 +81,7 @@ class Reading:
     def _directory(self, path: bytes, status: os.stat_result) -> Record:
         was = self._before.get(path)
         ino = was.node.ino if was and was.node.is_dir else self._stage.new_ino()
-        node = Node(ino, status.st_mode, 0, storable_time(status.st_mtime_ns), 1, b"")
+        node = Node(ino, status.st_mode, 0, _mtime(status, was), 1, b"")
         return Record(status.st_ino, stamp_of(status), node)
 
     def _file(self, directory: int, path: bytes, status: os.stat_result) -> None:
@@ -89,6 +94,8 @@ class Reading:
             return
         if known is not None and known.stamp == stamp_of(status) and status.st_ino not in self._doubted:
             size, content = known.node.size, known.node.content  # only its directory was renamed
+        elif hashed := self._contents.get(path):
+            size, content = status.st_size, self._stage.chunks.put(*hashed)
         else:
             try:
                 status, size, content = self._content(directory, path.rpartition(b"/")[2], status)
@@ -98,9 +105,9 @@ class Reading:
                     raise
                 return
         ino = known.node.ino if known and sibling is None else self._stage.new_ino()
-        node = Node(ino, status.st_mode, size, storable_time(status.st_mtime_ns), status.st_nlink, content)
+        node = _new(Node, (ino, status.st_mode, size, _mtime(status, known), status.st_nlink, content))
         settled = status.st_ctime_ns < self._now and status.st_ino not in self._mapped
-        record = Record(status.st_ino, stamp_of(status) if settled else (), node)
+        record = _new(Record, (status.st_ino, stamp_of(status) if settled else (), node))
         self._records[path] = self._read_now[status.st_ino] = record
 
     def _content(self, directory: int, name: bytes, status: os.stat_result) -> tuple[os.stat_result, int, bytes]:
@@ -120,6 +127,10 @@ class Reading:
             return status, *self._stage.chunks.put_all(_pieces(fd, status.st_size))
         finally:
             os.close(fd)
+
+
+def _mtime(status: os.stat_result, was: Record | None) -> int:
+    return storable_time(time_meant(status.st_mtime_ns, was.node.mtime_ns) if was else status.st_mtime_ns)
 
 
 def _pieces(fd: int, size: int) -> Iterator[bytes]:
