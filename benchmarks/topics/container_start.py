@@ -11,6 +11,7 @@ from workstead.backends import Container
 
 FOLDERS, FILES_EACH = 400, 100
 BARE = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"]
+PASSING_FILE = "touch 1/lock; rm 1/lock"
 FILL = f"for d in $(seq {FOLDERS}); do mkdir $d; for f in $(seq {FILES_EACH}); do echo $d $f > $d/$f; done; done"
 
 
@@ -36,8 +37,10 @@ def rows(scratch: Path) -> Iterator[Row]:
         name = "Cold command, 40,000 files"
         yield compare(name, command, "`bwrap true`", bare, at_most=8, rounds=20, prepare=lambda: time.sleep(0.15))
     try:
-        # Nothing has watched the directory meanwhile, so this one has to look at every file.
         name = "First command after `open`, 40,000 files"
-        yield compare(name, command, "`bwrap true`", bare, at_most=float("inf"), rounds=3, prepare=reopen)
+        yield compare(name, command, "`bwrap true`", bare, at_most=8, rounds=20, prepare=reopen)
+        # A name that came and went may have been a hard link to any file, so each one's ctime is checked.
+        name, lock = "The same, if it makes and removes a file", lambda: check(ws.run(PASSING_FILE).exit_code, 0)
+        yield compare(name, lock, "`bwrap true`", bare, at_most=float("inf"), rounds=5, prepare=reopen)
     finally:
         ws.close()

@@ -33,6 +33,7 @@ class Meddler:
         self.ws, self.ledger, self.chance = ws, ws._ledger, random.Random(seed)
         self.directory = Directory(self.ledger)
         self.directory.open()
+        self.directory.catch_up(live=False)
         self.top = self.directory.root / "workspace"
         self.descriptors, self.mappings = [], []
 
@@ -281,6 +282,32 @@ def play(ws, seed, rounds):
         meddler.close()
 
 
+def play_reopening(ws, seed, rounds):
+    """Each round has a new owner, who knows only what the last one left on disk."""
+    store = ws._ledger.store
+    for number in range(rounds):
+        where = f"seed {seed}, round {number}"
+        meddler = Meddler(ws, f"{seed} {number}")
+        try:
+            assert on_disk(meddler.directory.root) == in_database(store), where
+            for _ in range(meddler.chance.randint(1, 3)):
+                meddler.meddle(3)
+                meddler.collect()
+                assert on_disk(meddler.directory.root) == in_database(store), where
+            meddler.end_processes()
+            meddler.collect()
+            assert meddler.missed() == [], where
+            if meddler.chance.random() < 0.2:
+                meddler.meddle(2)
+        finally:
+            meddler.close()
+            meddler.directory._journal.close()
+        if meddler.chance.random() < 0.2:
+            meddler.meddle(2, [Meddler.remove, Meddler.rename, Meddler.exchange, Meddler.link, Meddler.symlink])
+        if meddler.chance.random() < 0.3:
+            meddler.edit()
+
+
 if __name__ == "__main__":
     journal.FEWEST_ENTRIES = 0
     with tempfile.TemporaryDirectory() as home, workstead.open("first", home=home) as first:
@@ -294,5 +321,6 @@ if __name__ == "__main__":
         for seed in sys.argv[1:]:
             with workstead.open(f"seed{seed}", home=home) as workspace:
                 play(workspace, int(seed), 120)
+                play_reopening(workspace, int(seed), 30)
     finally:
         host.remove_tree(home)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from workstead._fs.mirror.compare import STORABLE
-from workstead._fs.mirror.index import Index, Record, clock_after, stamp_of
+from workstead._fs.mirror.index import Index, Record, agrees_in_size_and_time, clock_after, stamp_of
 from workstead._fs.paths import DURABLE_TREES
 from workstead._host.directory import MOVED_AWAY, change_mode, entered, open_file, remove, write_sparsely
 from workstead._store import Chunks, Node
@@ -84,7 +84,7 @@ class Checkout:
         if record is None or record.node.is_dir:
             return stat.S_ISDIR(status.st_mode)
         if not record.stamp:
-            return (status.st_size, status.st_mtime_ns) == (record.node.size, record.node.mtime_ns)
+            return agrees_in_size_and_time(status, record.node)
         stamp = stamp_of(status)
         # Setting only the access time moves ctime, and the journal does not hear of it.
         return record.stamp == stamp or (record.stamp[:-1] == stamp[:-1] and self._holds(directory, name, record.node))
@@ -235,7 +235,7 @@ def _hold_unchanged(fd: int, expected: Node | None) -> None:
         except OSError:  # this file system has none
             break
     status = os.fstat(fd)
-    if (status.st_size, status.st_mtime_ns) != (expected.size, expected.mtime_ns) if expected else status.st_size:
+    if not agrees_in_size_and_time(status, expected) if expected else status.st_size:
         raise OSError(errno.EEXIST, "A live process got there first")
 
 

@@ -4,16 +4,17 @@ import os
 import stat
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from workstead._errors import file_error
 from workstead._fs.authority import Warden
 from workstead._fs.ledger import Ledger, conflict_notices, name_some
+from workstead._fs.mirror import journal, seal
 from workstead._fs.mirror.catch_up import catch_up, discard_differences
 from workstead._fs.mirror.compare import Differences, compare
 from workstead._fs.mirror.index import Index
-from workstead._fs.mirror.journal import Journal
 from workstead._fs.mirror.scan import Reading
+from workstead._fs.mirror.skim import SkimmingJournal
 from workstead._fs.paths import DURABLE_TREES
 from workstead._host.directory import is_in_memory
 from workstead._policy.refusals import RefusedError, file_too_large, forbidden, workspace_full
@@ -31,8 +32,10 @@ class Directory:
         self.doubtful = False  # a collection failed, so it holds changes that were never accepted
         self.walking = threading.RLock()  # a walk may lend itself permissions, which another must not see
         self._ledger = ledger
+        self._saved_index = ledger.folder / INDEX
         self._index = Index()
-        self._journal = Journal()
+        self._journal = SkimmingJournal()
+        self.read_ahead = self._journal.read_ahead
         self._kept: list[Index] = []  # from `close`, for as long as the journal goes on watching
         ledger.store.on_close.append(self._journal.close_if_asleep)
         self._trusts_stamps = True
@@ -50,34 +53,49 @@ class Directory:
         self._trusts_stamps = not is_in_memory(self.root)
         self._journal.watches_any_size = not self._trusts_stamps  # or every file would be read after every run
         self._journal.wake()
-        if not (self._kept and (index := self._kept.pop()).is_saved_at(ledger.folder / INDEX)):
+        is_sealed = False
+        if not (self._kept and (index := self._kept.pop()).is_saved_at(self._saved_index)):
             self._journal.lose_track()
-            index = Index.load(ledger.folder / INDEX)
+            is_sealed = self._trusts_stamps and seal.is_unbroken(self.root, self._saved_index)
+            index = Index.load(self._saved_index, lazily=is_sealed)
+        seal.take_off(self._saved_index)
         if index.revision and ledger.store.steps.id_at(index.revision) != index.step_id:
             index.revision = None
         self._index = index
-        self.discard_differences()
-        self.catch_up(live=False)
+        if is_sealed and index.is_saved_at(self._saved_index):
+            self.catch_up(live=False)  # first, or the journal would take this for a process's work
+            self._journal.skim(self.root, index)
+        else:
+            self.discard_differences()
+            self.catch_up(live=False)
 
     def close(self) -> None:
-        index, self._index = self._index, Index()
+        """No process may be left in it."""
+        index = self._index
         try:
-            if index.revision is not None:
+            self._journal.finish_skimming()
+            stamps = self._stamps_to_seal()
+            if index.revision is not None and not index.is_damaged:
                 index.step_id = self._ledger.store.steps.id_at(index.revision)
-                index.save(self._ledger.folder / INDEX)
+                index.save(self._saved_index)
                 self._kept[:] = [index]
+                if stamps and index.is_saved_at(self._saved_index):
+                    seal.put_on(self._saved_index, stamps)
         finally:
+            self._index = Index()
             self._journal.sleep(on_close=self._kept.clear)
 
     def intact(self) -> bool:
-        """False once the directories that tenants mounted have been deleted under them."""
+        """False once the directories that tenants mounted have been deleted under them, or their records lost."""
         try:
-            return self._identities() == self._mounted
+            return self._identities() == self._mounted and not self._index.is_damaged
         except FileNotFoundError:
             return False
 
     def catch_up(self, *, live: bool) -> None:
-        """With `live`, processes may be writing to the same files meanwhile."""
+        """Call it before each run. With `live`, processes may be writing to the same files meanwhile."""
+        if self._journal.finish_skimming():
+            self.discard_differences()  # a walk, if the folders could not be watched
         store, index = self._ledger.store, self._index
         with store.exclusive(durable=False):  # waits for a commit that began before the tenancy was `busy`
             tree = store.tree()
@@ -90,6 +108,7 @@ class Directory:
                 catch_up(self.root, index, store, tree, rules, live=live)
 
     def discard_differences(self) -> None:
+        self._journal.finish_skimming()
         with self.walking, self._settling():
             self._unlock_trees()
             found = compare(
@@ -147,9 +166,15 @@ class Directory:
                 if rules.protects(path, record.node, tree):
                     yield from [] if record.node.is_link else [path]
                 else:
-                    level += [
-                        (path + b"/" + name, inner) for name, inner in self._index.directories.get(path, {}).items()
-                    ]
+                    level += [(path + b"/" + name, inner) for name, inner in self._index.records_in(path).items()]
+
+    def _stamps_to_seal(self) -> seal.FolderStamps | None:
+        if self._trusts_stamps and not self.doubtful and len(self._index) >= journal.FEWEST_ENTRIES:
+            with suppress(OSError):
+                if self.intact() and (stamps := seal.stamp_folders(self.root, self._index)):
+                    self.discard_differences()  # what the host has done since the last run must not be sealed in
+                    return stamps
+        return None
 
     @contextmanager
     def _settling(self) -> Iterator[None]:
