@@ -62,6 +62,18 @@ def test_times_cross_both_ways(ws):
     assert ws.fs.stat("d/f").mtime == 3_000_000
 
 
+@pytest.mark.parametrize("seconds", [-5_364_662_400, 32_503_680_000])  # the years 1800 and 3000
+def test_a_time_that_the_disk_cannot_hold_is_kept(ws, seconds):
+    ws.fs.write_text("d/f", "x")
+    for path in ("d/f", "d"):
+        ws.fs.utime(path, seconds)
+    before = ws.fs.stat("d/f"), ws.fs.stat("d")
+    assert ws.run("chmod u+r d/f d; sleep 30 &").changes == []
+    assert (ws.fs.stat("d/f"), ws.fs.stat("d")) == before
+    ws.fs.write_text("d/f", "edited")
+    assert ws.run("cat d/f").stdout == "edited"
+
+
 def test_any_name_crosses_both_ways(ws):
     name = b"-odd \n\t\xff\xfe*\\ name"
     ws.fs.write_bytes(name, b"x")

@@ -12,6 +12,7 @@ from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.mounted import CACHES
 from workstead._home.layout import Layout
 from workstead._home.names import Name, is_valid_part
+from workstead._home.spares import SPARES
 from workstead._home.templates import Templates
 from workstead._host.directory import remove_tree
 from workstead._store import Store, retention
@@ -91,14 +92,19 @@ class Collector:
         self._report.bytes_freed += max(0, before - sum(map(_size, files)))
 
     def _directories(self) -> None:
-        """Keep the most recently used that fit the budget."""
+        """Keep the most recently used that fit the budget, and then spares."""
         found = []
         for name in self._layout.names():
             with suppress(FileNotFoundError):
                 folder = self._layout.folder(name)
                 used = max(path.stat().st_mtime for path in (folder / DIRECTORY, *folder.glob(INDEX)))
                 found.append((used, name, sum(map(_size, [folder / DIRECTORY, *_fetched(folder)]))))
-        total = sum(size for _, _, size in found)
+        spares = self._wanted_spares()
+        total = sum(size for *_, size in (*found, *spares))
+        for _, spare, size in sorted(spares):  # first, since nobody has work in them
+            if total > self._directory_bytes:
+                total -= size
+                self._drop_spare(spare, size)
         for _, name, size in sorted(found):
             folder = self._layout.folder(name)
             with suppress(FileNotFoundError), Tenancy(folder).ownership as ownership:
@@ -109,6 +115,22 @@ class Collector:
                     total -= size
                     self._report.bytes_freed += size
                     self._report.directories_dropped.append(str(name))
+
+    def _wanted_spares(self) -> list[tuple[float, Path, int]]:
+        """Drop the others, and return when each of these was written, and its size."""
+        found = []
+        for project in self._layout.path.glob(f"{SPARES}/*/"):
+            for path in Templates(self._layout).unwanted_spares(project.name):
+                self._drop_spare(path, _size(path))
+            for spare in filter(Path.is_dir, project.glob("*")):
+                with suppress(FileNotFoundError):
+                    found.append((spare.stat().st_mtime, spare, _size(spare)))
+        return found
+
+    def _drop_spare(self, path: Path, size: int) -> None:
+        with suppress(FileNotFoundError):  # a workspace has just taken it
+            self._layout.discard(path)
+            self._report.bytes_freed += size
 
     def _keep_fetched_if_open(self, name: Name) -> int:
         """Drop the files that its mounts have fetched, and keep their listings. Returns the bytes that had to stay."""

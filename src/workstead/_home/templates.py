@@ -5,14 +5,17 @@ to name a layer holds the layers' lock shared; gc holds it alone while it delete
 """
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from workstead._errors import FormatError, InvalidArgumentError, NotFoundError
+from workstead._errors import Error, FormatError, InvalidArgumentError, NotFoundError
 from workstead._home.layout import Layout, make_private
 from workstead._home.names import Name
+from workstead._home.spares import Spares
 from workstead._host.directory import sync, write_atomically
 from workstead._host.locks import FileLock
+from workstead._policy.rules import Rules
 from workstead._store import Store
 from workstead._store.freeze import freeze
 from workstead._store.layers import digest_of, layer_path
@@ -44,6 +47,7 @@ class Templates:
     def save(self, name: Name, settings: Settings) -> None:
         make_private(self._path(name).parent)
         write_atomically(self._path(name), [json.dumps({"format": FORMAT_VERSION, "settings": settings}).encode()])
+        self.drop_unwanted_spares(name.project)
 
     def load(self, name: Name) -> Settings:
         try:
@@ -68,6 +72,29 @@ class Templates:
         except FileNotFoundError:
             raise self._missing(name) from None
         sync(self._path(name).parent)
+        self.drop_unwanted_spares(name.project)
+
+    def stock_spare(self, project: str, layers: list[str], rules: Rules) -> None:
+        """Write a spare directory for the nearest template that a workspace over `layers` descends from, if any."""
+        saved = self._layers_of_each(project)
+        if nearest := next((layers[above:] for above in range(len(layers)) if layers[above:] in saved), None):
+            Spares(self._layout, project).stock(nearest, rules)
+            self.drop_unwanted_spares(project)  # it may have been replaced meanwhile
+
+    def unwanted_spares(self, project: str) -> list[Path]:
+        return Spares(self._layout, project).unwanted(lambda: self._layers_of_each(project))
+
+    def drop_unwanted_spares(self, project: str) -> None:
+        for path in self.unwanted_spares(project):
+            with suppress(OSError):  # another has taken it, or gc will
+                self._layout.discard(path)
+
+    def _layers_of_each(self, project: str) -> list[list[str]]:
+        found = []
+        for path in (self._folder / project).glob("*.json"):
+            with suppress(OSError, Error):
+                found.append(self.load(Name(project, path.stem))["layers"])
+        return found
 
     def _publish(self, draft: Path) -> str:
         digest = digest_of(draft)

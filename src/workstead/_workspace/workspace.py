@@ -5,12 +5,13 @@ import os
 import time
 import weakref
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from workstead._audit.recorder import Entry, Recorder
 from workstead._egress.network import Network
+from workstead._errors import Error
 from workstead._fs.files import Files
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
@@ -27,6 +28,7 @@ from workstead._workspace import mounting, settings
 from workstead._workspace.creation import create_workspace
 from workstead._workspace.exposing import ports_of
 from workstead._workspace.settings import Options
+from workstead._workspace.warm_start import WarmStart, uses_a_directory
 
 if TYPE_CHECKING:
     from workstead._audit.api import Audit
@@ -69,6 +71,10 @@ class Workspace:
             self._for_forks = options._replace(mounts=mounts, ttl=None)
             self.fs = Files(self._ledger)
             mirror = Mirror(self._ledger, layout.path)
+            warm_start = WarmStart(layout, name.project, self._ledger)
+            mirror.tenancy.supply_directory = warm_start.supply_directory
+            resources.callback(warm_start.restock)
+            self._uses_a_directory = uses_a_directory(backends)
             self.runtime = Runtime(self.name, self._ledger, mirror, self._network, backends, absent)
             resources.callback(self.runtime._close)
             self._resources = resources.pop_all()
@@ -180,8 +186,12 @@ class Workspace:
         parsed, templates = template_in(self._name.project, name), Templates(self._layout)
         self._ledger.before_access()
         with templates.hold_layers():
-            templates.save(parsed, templates.frozen(self._ledger.store))
+            templates.save(parsed, saved := templates.frozen(self._ledger.store))
         self._record_copy("template", parsed)
+        if self._uses_a_directory:
+            with suppress(OSError, Error):  # the template works without one
+                self._ledger.authority.refresh()
+                templates.stock_spare(parsed.project, saved["layers"], self._ledger.authority.rules)
 
     def usage(self) -> "Usage":
         """What this workspace has used since it was made, in every process."""

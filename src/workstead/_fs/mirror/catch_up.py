@@ -8,7 +8,7 @@ from workstead._fs.mirror.index import Index
 from workstead._fs.paths import DURABLE_TREES, is_within
 from workstead._host.directory import entered, remove
 from workstead._policy.rules import Rules
-from workstead._store import Node, Store, Tree
+from workstead._store import Chunks, Node, Store, Tree
 
 
 def catch_up(root: Path, index: Index, store: Store, tree: Tree, rules: Rules, *, live: bool) -> None:
@@ -28,6 +28,13 @@ def catch_up(root: Path, index: Index, store: Store, tree: Tree, rules: Rules, *
     else:
         targets = {delta.path: delta.after for delta in store.deltas(index.revision, tree.revision)}
     targets.update((path, tree.find(path)) for path in index.behind - targets.keys())
+    check_out(root, index, store.chunks(), tree, rules, targets, live=live)
+
+
+def check_out(
+    root: Path, index: Index, chunks: Chunks, tree: Tree, rules: Rules, targets: dict[bytes, Node | None], *, live: bool
+) -> None:
+    """Make the directory `tree`, from which it differs only at `targets`."""
     for path in list(targets):  # a parent needs its time put back, and may have to be made
         while (path := path.rpartition(b"/")[0]) and path not in targets:
             targets[path] = tree.find(path)
@@ -38,7 +45,7 @@ def catch_up(root: Path, index: Index, store: Store, tree: Tree, rules: Rules, *
         targets = {path: None if rules.hides(path, node, tree) else node for path, node in targets.items()}
     index.behind.update(targets)
     index.revision = tree.revision
-    Checkout(root, index, store.chunks(), targets, live=live).run()
+    Checkout(root, index, chunks, targets, live=live).run()
 
 
 def discard_differences(root: Path, index: Index, differences: Differences) -> None:

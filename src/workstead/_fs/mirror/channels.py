@@ -24,7 +24,9 @@ class Channels:
         self.background = Warden(ledger.authority, give_up=closing)  # answers for processes that outlived their runs
 
     def named(self, name: str) -> Channel:
+        """For a new owner to open."""
         if name != "fuse":
+            self._tenancy.supply_directory()
             return self.plain
         from workstead._fs.fuse.channel import FuseChannel
 

@@ -5,6 +5,7 @@ import stat
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from workstead._errors import file_error
 from workstead._fs.authority import Warden
@@ -45,9 +46,7 @@ class Directory:
     def open(self) -> None:
         """Whatever differs from the index now, such as a crash's leftovers, is put back as the database has it."""
         ledger = self._ledger
-        self.root.mkdir(0o700, exist_ok=True)
-        for top in DURABLE_TREES:
-            (self.root / os.fsdecode(top[1:])).mkdir(parents=True, exist_ok=True)
+        make_tops(self.root)
         ledger.scratch.prepare()
         self._mounted = self._identities()
         self._trusts_stamps = not is_in_memory(self.root)
@@ -56,7 +55,7 @@ class Directory:
         is_sealed = False
         if not (self._kept and (index := self._kept.pop()).is_saved_at(self._saved_index)):
             self._journal.lose_track()
-            is_sealed = self._trusts_stamps and seal.is_unbroken(self.root, self._saved_index)
+            is_sealed = self._trusts_stamps and bool(seal.unbroken(self.root, self._saved_index))
             index = Index.load(self._saved_index, lazily=is_sealed)
         seal.take_off(self._saved_index)
         if index.revision and ledger.store.steps.id_at(index.revision) != index.step_id:
@@ -224,6 +223,12 @@ class Directory:
 
     def _tops(self) -> list[bytes]:
         return [*(os.fsencode(self.root) + tree for tree in DURABLE_TREES), os.fsencode(self._ledger.scratch.directory)]
+
+
+def make_tops(root: Path) -> None:
+    root.mkdir(0o700, exist_ok=True)
+    for top in DURABLE_TREES:
+        (root / os.fsdecode(top[1:])).mkdir(parents=True, exist_ok=True)
 
 
 def _unstorable_notices(paths: set[bytes]) -> list[str]:

@@ -35,20 +35,20 @@ def stamp_folders(root: Path, index: Index) -> FolderStamps | None:
 
 def put_on(index_path: Path, stamps: FolderStamps) -> None:
     with suppress(OSError):
-        _beside(index_path).write_bytes(marshal.dumps((_identity(index_path), stamps)))
+        beside(index_path).write_bytes(marshal.dumps((_identity(index_path), stamps)))
 
 
 def take_off(index_path: Path) -> None:
-    _beside(index_path).unlink(missing_ok=True)
+    beside(index_path).unlink(missing_ok=True)
 
 
-def is_unbroken(root: Path, index_path: Path) -> bool:
-    """Whether the index is the one that was sealed, and no folder has gained, lost or swapped an entry since."""
-    try:
-        identity, stamps = marshal.loads(_beside(index_path).read_bytes())
-        return bool(identity == _identity(index_path) and stamps == _stamps(root, stamps))
-    except (OSError, ValueError, EOFError, TypeError):
-        return False
+def unbroken(root: Path, index_path: Path) -> FolderStamps | None:
+    """Its stamps, if the index is the one that was sealed and no folder has gained, lost or swapped an entry since."""
+    with suppress(OSError, ValueError, EOFError, TypeError):
+        identity, stamps = marshal.loads(beside(index_path).read_bytes())
+        if identity == _identity(index_path) and stamps == (now := _stamps(root, stamps)):
+            return now
+    return None
 
 
 def _stamps(root: Path, folders: Iterable[bytes]) -> FolderStamps:
@@ -66,5 +66,5 @@ def _identity(index_path: Path) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _beside(index_path: Path) -> Path:
+def beside(index_path: Path) -> Path:
     return index_path.with_suffix(".seal")

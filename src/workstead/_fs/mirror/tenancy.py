@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -49,6 +50,7 @@ class Visit:
 class Tenancy:
     def __init__(self, folder: Path) -> None:
         self.ownership = FileLock(folder / "directory.lock")
+        self.supply_directory: Callable[[], None] = lambda: None  # for a new owner: may move a written one into place
         self.tenants: list[Tenant] = []  # replaced and never changed, since it is read without a lock
         self.visits: dict[str, Visit] = {}  # oldest first
         self.unattended = False  # a process outlived its run, and may have written since
