@@ -18,6 +18,7 @@ from workstead.backends import Container
 @pytest.fixture(autouse=True)
 def watch_small_trees_too(monkeypatch):
     monkeypatch.setattr(journal, "FEWEST_ENTRIES", 0)
+    monkeypatch.setattr(read_ahead, "FEWEST_FILES", 1)
 
 
 @pytest.fixture(params=["disk", "tmpfs"])

@@ -21,7 +21,7 @@ Event = tuple[int, int, bytes]  # the watch, the mask, and a name if it is about
 _HEADER = struct.Struct("iIII")
 _READ_BYTES = 64 << 10
 _MOST_HELD_BYTES = 8 << 20
-_PAUSE_MS = 20  # the kernel merges repeats that are still queued, so reading at once would only make more events
+PAUSE_MS = 20  # the kernel merges repeats that are still queued, so reading at once would only make more events
 
 
 def limit(name: str) -> int:
@@ -116,12 +116,12 @@ class Inotify:
         for poller, fd in ((either, self._fd), (either, stop), (stopping, stop)):
             poller.register(fd, select.POLLIN)
         pause: int | None = None
-        while (pause == 0 or either.poll()) and not stopping.poll(1 if pause is None else pause):
+        while (pause is not None or either.poll()) and not stopping.poll(1 if pause is None else pause):
             with self._lock:
                 known = len(self._held or b"")
                 self._drain()
                 events = bytes(self._held[known:]) if self._held else b""
-            if (pause := self._listener(self, events)) is None and stopping.poll(_PAUSE_MS):
+            if (pause := self._listener(self, events)) is None and stopping.poll(PAUSE_MS):
                 return
 
     def _drain(self) -> None:

@@ -9,6 +9,7 @@ import itertools
 import os
 import stat
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,11 +25,13 @@ from workstead._store import CHUNK_SIZE
 OF_FILES = (
     inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.MOVE_SELF | inotify.ONE_SHOT | inotify.DONT_FOLLOW
 )
+FEWEST_FILES = 32  # in one directory. Going there for fewer takes more from a busy machine than it saves
 MOST_NAMES = 50_000
 MOST_BYTES = 16 << 20
 
 _AT_ONCE = 64  # a collection waits for this many
-_BUSY_PAUSE_MS, _QUIET_PAUSE_MS = 1, 5
+_LONGEST_DELAY_SECONDS = 1.0
+_LULL_SECONDS = 0.02
 _READING = (
     os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | getattr(os, "O_NOATIME", 0)
 )  # a new time is a write to the disk
@@ -52,6 +55,9 @@ class ReadAhead:
         """Begin again, with room for so many watches."""
         self._findings: Findings = {}
         self._folders: dict[int, bytes] = {}
+        self._created: dict[int, list[_Name]] = {}  # by the directory's watch
+        self._ripe: set[int] = set()  # those of them that are worth a look
+        self._began = self._last_heard = self._due = 0.0
         self._waiting: deque[tuple[bytes, list[_Name]]] = deque()
         self._names_left, self._bytes_left = min(room, MOST_NAMES), MOST_BYTES
 
@@ -65,28 +71,39 @@ class ReadAhead:
             yield findings
 
     def advance(self, instance: Inotify, events: bytes) -> int | None:
-        """Returns how many milliseconds to wait for more events, or None if there is no hurry."""
+        """Returns the milliseconds until it has more to do, or None if that takes another event."""
         with self._lock:
             if (root := self.root) is None:
                 return None
-            if self._names_left > 0:
-                created: dict[int, list[_Name]] = {}
-                for number, mask, name in inotify.parsed(events):
-                    if mask & inotify.CREATE:
-                        created.setdefault(number, []).append((name, bool(mask & inotify.IS_DIRECTORY)))
-                for number, names in created.items():
-                    if folder := self._folders.get(number) or self._path_of(number):
-                        self._queue(folder, names)
-            if not self._waiting:
-                return _QUIET_PAUSE_MS if self._names_left > 0 else None
-            with suppress(OSError):
-                self._look(instance, root, *self._waiting.popleft())
-            return 0 if self._waiting else _BUSY_PAUSE_MS
+            now = time.monotonic()
+            for number, mask, name in inotify.parsed(events) if self._names_left else ():
+                if mask & inotify.CREATE and self._names_left:
+                    self._note(number, name, bool(mask & inotify.IS_DIRECTORY))
+                    self._began, self._last_heard = self._began or now, now
+            if not self._waiting and now >= self._due:
+                while self._ripe:
+                    self._queue(self._ripe.pop())
+            # Ever more seldom, since a file that is read before it is finished is read twice.
+            delay = min((now - self._began) / 8, _LONGEST_DELAY_SECONDS)
+            if self._waiting:
+                with suppress(OSError):
+                    self._look(instance, root, *self._waiting.popleft())
+                self._due = now + delay
+            if self._waiting:
+                return 0
+            is_lively = self._ripe or now - self._last_heard < _LULL_SECONDS
+            return max(1, min(int(delay * 1000), inotify.PAUSE_MS)) if is_lively else None
 
-    def _queue(self, folder: bytes, names: list[_Name]) -> None:
-        names = names[: self._names_left]
-        self._names_left -= len(names)
-        self._waiting += [(folder, names[start : start + _AT_ONCE]) for start in range(0, len(names), _AT_ONCE)]
+    def _note(self, number: int, name: bytes, is_directory: bool) -> None:
+        self._names_left -= 1
+        (names := self._created.setdefault(number, [])).append((name, is_directory))
+        if is_directory or len(names) >= FEWEST_FILES:
+            self._ripe.add(number)
+
+    def _queue(self, number: int) -> None:
+        names = self._created.pop(number)
+        if folder := self._folders.get(number) or self._path_of(number):
+            self._waiting += [(folder, names[start : start + _AT_ONCE]) for start in range(0, len(names), _AT_ONCE)]
 
     def _look(self, instance: Inotify, root: Path, folder: bytes, names: list[_Name]) -> None:
         with entered(root, folder, lending=False) as fd:
@@ -112,10 +129,11 @@ class ReadAhead:
     def _enter(self, instance: Inotify, root: Path, folder: bytes) -> None:
         with entered(root, folder, lending=False) as fd:
             own = b"/proc/self/fd/%d" % fd
-            self._folders[instance.watch(own, inotify.CREATE | inotify.ONLY_NEW)] = folder
+            number = instance.watch(own, inotify.CREATE | inotify.ONLY_NEW)
+            self._folders[number] = folder
             with os.scandir(own) as listing:
-                entries = itertools.islice(listing, self._names_left)
-                self._queue(folder, [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries])
+                for entry in itertools.islice(listing, self._names_left):
+                    self._note(number, entry.name, entry.is_dir(follow_symlinks=False))
 
     def _read(self, directory: int, name: bytes, status: os.stat_result) -> Hashed | None:
         size = status.st_size
