@@ -7,6 +7,7 @@ needs. If more is heard after that, the journal loses track, and the walk that f
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -23,6 +24,8 @@ _REMOVALS = inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO  # the last m
 _NAMES = inotify.CREATE | _REMOVALS
 # A write through memory shows only as the close that follows it.
 _OF_FOLDERS = _NAMES | inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.DONT_FOLLOW
+
+_HEAD_START_SECONDS = 0.005  # for the caller to launch its container, which sharing the interpreter would delay
 
 
 class SkimmingJournal(Journal):
@@ -58,6 +61,7 @@ class SkimmingJournal(Journal):
         super().suspect_inodes(inodes)
 
     def _watch_folders(self, root: Path, index: Index, folders: list[bytes], entries: int) -> None:
+        time.sleep(_HEAD_START_SECONDS)
         if not self.is_watching:
             self.start(entries)
         if self._inotify is None:
