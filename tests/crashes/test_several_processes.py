@@ -125,8 +125,8 @@ def test_two_handles_in_one_process_share_a_container_under_a_home_of_any_length
         assert first.run("cat file").stdout == "1\n"
 
 
-@pytest.mark.parametrize("backends", [["auto"] * 4, ["container"] * 4, ["auto", "shell", "container", "container"]])
-def test_racing_appends_are_never_lost_silently(ws, peer, backends):
+@pytest.mark.parametrize("places", [["auto"] * 4, ["container"] * 4, ["auto", "shell", "container", "container"]])
+def test_racing_appends_are_never_lost_silently(ws, peer, places):
     racers = [
         peer(f"""
             say("ready")
@@ -134,7 +134,7 @@ def test_racing_appends_are_never_lost_silently(ws, peer, backends):
             results = [ws.run(f"echo {number}-{{n}} >> log", backend={backend!r}) for n in range(25)]
             say(*{{(result.status, result.exit_code) for result in results}})
         """)
-        for number, backend in enumerate(backends)
+        for number, backend in enumerate(places)
     ]
     assert all(racer.hear() == "ready" for racer in racers)
     for racer in racers:
@@ -143,7 +143,7 @@ def test_racing_appends_are_never_lost_silently(ws, peer, backends):
     lines = ws.fs.read_text("log").split()
     assert len(lines) == len(set(lines))
     missing = {f"{number}-{n}" for number in range(4) for n in range(25)} - set(lines)
-    if "shell" in backends:  # asked for by name, it does not join the container, so the two can conflict
+    if "shell" in places:  # asked for by name, it does not join the container, so the two can conflict
         for earlier, step in itertools.pairwise(ws.history.steps()):
             if any("Conflict" in notice for notice in step.notices):
                 missing -= set(ws.history.at(earlier.id).read_text("log").split())

@@ -95,6 +95,7 @@ def test_a_change_is_synced_once_and_a_read_never(tmp_path):
 import os, workstead
 with workstead.open("synced") as ws:
     ws.fs.write_text("warm", "x")
+    ws.run("true", backend="container")  # the first in a home makes its certificate authority
     for action in (
         lambda: ws.fs.write_text("a/b/c", "x"),
         lambda: ws.run("echo 1 > d; echo 2 > e", backend="shell"),
