@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from workstead._git.artifacts.project import Artifact
     from workstead._history import History, Snapshot, Step
     from workstead._home.gc import GcReport
+    from workstead._home.images import ImageInfo
     from workstead._tools import Image, ToolResult, Tools
     from workstead._workspace.policy import Policy, PolicyRules
 
@@ -79,6 +80,7 @@ __all__ = [
     "History",
     "Home",
     "Image",
+    "ImageInfo",
     "InvalidArgumentError",
     "Latency",
     "Match",
@@ -123,6 +125,7 @@ _LAZY = {
     "AuditRecord": "_audit.record",
     "Verification": "_audit.verify",
     "GcReport": "_home.gc",
+    "ImageInfo": "_home.images",
     "History": "_history",
     "Snapshot": "_history",
     "Step": "_history",

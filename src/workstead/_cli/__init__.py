@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 
 from workstead import __version__
-from workstead._cli import artifacts, audit, doctor, execute, files, history, mount, rules, shell, workspaces
+from workstead._cli import artifacts, audit, doctor, execute, files, history, images, mount, rules, shell, workspaces
 from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
 # Importing one registers its commands.
-_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, mount, doctor)
+_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, images, mount, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,6 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     parser = _parser(argv)
     options, extra = parser.parse_known_args(argv)
+    if "operands" in options:  # argparse takes no more of them once an option has come between
+        options.operands = [*options.operands, *(word for word in extra if not word.startswith("-"))]
+        extra = [word for word in extra if word.startswith("-")]
     if extra:
         hint = ". Put the whole command in quotes" if "exec" in argv[:3] else ""
         parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")

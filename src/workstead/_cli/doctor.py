@@ -59,6 +59,7 @@ def _examine(layout: Layout) -> Iterator[Finding]:
                 problem = missing_fuse()
                 yield Finding("fuse", "absent" if problem else "ok", problem or "its library and device are there")
                 yield _gpus()
+                yield from _image_tools()
                 yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
     except (OSError, Error) as error:
         yield Finding("files", "failed", f"{error}. Choose another home with --home or $WORKSTEAD_HOME.")
@@ -97,6 +98,15 @@ def _gpus() -> Finding:
     except Error as error:
         return Finding("gpus", "absent", str(error))
     return Finding("gpus", "ok", f"their devices and libraries are there, by the names {', '.join(names)}")
+
+
+def _image_tools() -> Iterator[Finding]:
+    from workstead._images.tools import TO_BUILD, TO_PULL, missing
+
+    for verb, tools in (("pull", TO_PULL), ("build", TO_BUILD)):
+        problem = missing(tools)
+        detail = problem or f"{' and '.join(tools)} are there"
+        yield Finding(verb, "absent" if problem else "ok", f"for `workstead image {verb}`: {detail}")
 
 
 def _try_program(ws: Workspace, program: str, package: str) -> Finding:

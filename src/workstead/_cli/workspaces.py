@@ -110,6 +110,8 @@ def gc(options: Namespace) -> None:
     print(f"Freed {report.bytes_freed / 1e6:,.1f} MB. Steps forgotten: {report.steps_forgotten:,}.")
     for name in report.workspaces_deleted:
         print(f"Deleted {name}, whose ttl had passed.")
+    for digest in report.images_deleted:
+        print(f"Deleted the image {digest}, which had no name and no user.")
     for name, why in report.skipped.items():
         say(f"Skipped {name}: {why}")
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from workstead._fs.mounts.urls import local_path, without_secrets
 from workstead._fs.paths import DURABLE_TREES
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
+from workstead._home.pins import pinning
 from workstead._host.directory import sync, write_atomically
 from workstead._store import Store
 from workstead._store.flatten import flatten
@@ -54,9 +55,13 @@ def unarchive(layout: Layout, name: Name, source: str, options: Mapping[str, Any
         if problem := _first_problem(path, f"the archive {without_secrets(source)}"):
             raise FormatError(f"The archive {without_secrets(source)} is damaged, and was not opened. {problem}")
         sync(path)
+        with closing(Store(path, str(name), path.parent)) as store:
+            # Its images may be pulled later.
+            pins.enter_context(pinning(layout, name, store.setting("backends"), present=False))
 
-    if layout.folder(name).exists() or not layout.create(name, write_database):
-        raise already_exists(name)
+    with ExitStack() as pins:
+        if layout.folder(name).exists() or not layout.create(name, write_database):
+            raise already_exists(name)
 
 
 def _first_problem(database: Path, called: str) -> str | None:

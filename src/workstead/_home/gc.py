@@ -1,4 +1,4 @@
-"""Give space back: old history, expired workspaces, idle directories, unnamed layers and deleted artifacts."""
+"""Give space back: old history, expired workspaces, idle directories, unused layers and images, deleted artifacts."""
 
 import os
 import time
@@ -10,6 +10,7 @@ from workstead._errors import BusyError, Error, NotFoundError
 from workstead._fs.mirror.directory import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.mounted import CACHES
+from workstead._home import images
 from workstead._home.layout import Layout
 from workstead._home.names import Name, is_valid_part
 from workstead._home.spares import SPARES
@@ -27,6 +28,7 @@ class GcReport:
     workspaces_deleted: list[str] = field(default_factory=list)  # their `ttl` had passed
     directories_dropped: list[str] = field(default_factory=list)
     layers_deleted: int = 0
+    images_deleted: list[str] = field(default_factory=list)  # by digest: they had no name and no user
     skipped: dict[str, str] = field(default_factory=dict)  # by workspace, why it was left as it was
 
 
@@ -50,6 +52,7 @@ class Collector:
                     self._report.skipped[str(name)] = str(error)
             self._directories()
             self._layers()
+            self._images()
             self._artifacts()
         return self._report
 
@@ -159,6 +162,14 @@ class Collector:
                     remove_tree(path)
         except (OSError, Error) as error:
             self._report.skipped["layers"] = f"None was deleted, since what cannot be read may need them. {error}"
+
+    def _images(self) -> None:
+        try:
+            for digest, size in images.collect(self._layout):
+                self._report.images_deleted.append(digest)
+                self._report.bytes_freed += size
+        except (OSError, Error) as error:
+            self._report.skipped["images"] = str(error)
 
     def _artifacts(self) -> None:
         if not (self._layout.path / "artifacts").exists():

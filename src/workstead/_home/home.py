@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from workstead._audit.api import Audit
     from workstead._audit.metering import Health, Usage
     from workstead._home.gc import GcReport
+    from workstead._home.images import ImageInfo
     from workstead._home.templates import Templates
 
 DIRECTORY_BYTES = 5 << 30
@@ -78,6 +79,45 @@ class Home:
         """Delete the template `project/name`. Workspaces that started from it are unharmed."""
         self._templates().delete(Name.parse(name))
 
+    def images(self) -> "builtins.list[ImageInfo]":
+        """The images that containers can run on, sorted by name."""
+        from workstead._home import images
+
+        return images.listing(self._layout)
+
+    def pull_image(self, source: str | os.PathLike[str], *, name: str | None = None, plain_http: bool = False) -> str:
+        """Get an image from a registry, a Docker or OCI archive, or an OCI layout folder. Returns its digest.
+
+        `name` is by default the reference as written, or the file's name without its suffixes. `plain_http` allows
+        a registry that has no TLS, or a certificate that cannot be verified.
+        """
+        from workstead._home import images
+
+        return images.pull(self._layout, source, name, plain_http)
+
+    def build_image(
+        self,
+        name: str,
+        context: str | os.PathLike[str],
+        *,
+        dockerfile: str | os.PathLike[str] | None = None,
+        args: Mapping[str, str] | None = None,
+    ) -> str:
+        """Build the Dockerfile in the folder `context`, with the build arguments `args`. Returns the image's digest.
+
+        A build is a trusted act of the host: its commands run as you, with your network, and outside any sandbox.
+        Never build what an agent wrote.
+        """
+        from workstead._home import images
+
+        return images.build(self._layout, name, context, dockerfile, args or {})
+
+    def delete_image(self, name_or_digest: str) -> None:
+        """Delete an image, or only the name if it has others. One that a workspace or template uses is refused."""
+        from workstead._home import images
+
+        images.delete(self._layout, name_or_digest)
+
     def artifacts(self, project: str | None = None, *, deleted: bool = False) -> builtins.list[str]:
         """The names of the artifacts, as `project/name`, sorted. With `deleted`, of those that can be restored."""
         from workstead._git.artifacts.project import Project, projects
@@ -131,7 +171,8 @@ class Home:
 
         It also deletes workspaces whose `ttl` has passed, and the least recently used idle container directories
         past `directory_bytes` in all. A workspace that is open keeps at least the default history. Deleted artifacts,
-        and what forced pushes replaced, go once they are older than `keep_seconds`.
+        and what forced pushes replaced, go once they are older than `keep_seconds`. So do images with no name
+        and no user, at any age.
         """
         from workstead._home.gc import Collector
 

@@ -18,6 +18,10 @@ DATABASE = "workspace.db"
 _OPEN_LOCK = "open.lock"
 
 
+class NoWorkspaceError(NotFoundError):
+    """It is the workspace itself that is missing, and not something that it needs."""
+
+
 class Layout:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         if not path and not (path := os.environ.get("WORKSTEAD_HOME")):
@@ -64,7 +68,7 @@ class Layout:
         try:
             acquired = lock.acquire(shared=not alone, wait=not alone)
         except FileNotFoundError:
-            raise NotFoundError(f"There is no workspace {name}. `workstead list` shows those there are.") from None
+            raise NoWorkspaceError(f"There is no workspace {name}. `workstead list` shows those there are.") from None
         if not acquired:
             raise BusyError(f"{name} is open. Close it everywhere, then try again.")
         return lock

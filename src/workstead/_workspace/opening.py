@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from workstead._audit.recorder import Sink
-from workstead._errors import Error, NotFoundError
+from workstead._errors import Error
 from workstead._fs.mounts import Mount
-from workstead._home.layout import Layout
+from workstead._home.layout import Layout, NoWorkspaceError
 from workstead._home.names import Name
 from workstead._policy.gate import GateFunction
 from workstead._runtime.backend import Backend
@@ -40,6 +40,7 @@ def open(
         create: make the workspace if there is none. If False, a missing one is `NotFoundError`.
         template: what a new workspace starts as. An existing one is left alone.
         backends: replaces the stored ones. A new workspace gets those installed; `[]` means files only.
+            An image's name keeps the digest that it first had in this workspace, or in its template.
         mounts: replaces the stored ones. Each is a path, and an fsspec URL or a `Mount`.
         actor: who its steps are recorded under.
         ttl: idle seconds after which `gc` may delete it. It is stored; `math.inf` takes it away again.
@@ -52,10 +53,9 @@ def open(
         created = create and not layout.folder(parsed).exists() and _create_as_asked(layout, parsed, template, options)
         try:
             return Workspace(layout, parsed, options)
-        except NotFoundError:
-            if not create:  # otherwise it was deleted just as we came
-                raise
-        except (OSError, Error):
+        except (OSError, Error) as error:
+            if create and isinstance(error, NoWorkspaceError):  # it was deleted just as we came
+                continue
             if created:  # such as for a mount that cannot be reached
                 take_back_if_unused(layout, parsed)
             raise
@@ -63,11 +63,12 @@ def open(
 
 def _create_as_asked(layout: Layout, name: Name, template: str | None, options: Options) -> bool:
     if template is None:
-        return create_workspace(layout, name, options.stored())
+        return create_workspace(layout, name, options.pinned(layout, None).stored())
     from workstead._home.templates import Templates, template_in
 
     with (templates := Templates(layout)).hold_layers():
-        return create_workspace(layout, name, templates.load(template_in(name.project, template)) | options.stored())
+        saved = templates.load(template_in(name.project, template))
+        return create_workspace(layout, name, saved | options.pinned(layout, saved.get("backends")).stored())
 
 
 def take_back_if_unused(layout: Layout, name: Name) -> None:

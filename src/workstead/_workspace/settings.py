@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 from workstead._audit.recorder import Sink
 from workstead._errors import InvalidArgumentError
 from workstead._fs.mounts.mount import Mount, checked
+from workstead._home.layout import Layout
 from workstead._home.names import is_valid_part
+from workstead._home.pins import Described
 from workstead._policy.gate import GateFunction
 from workstead._runtime.backend import Backend
+from workstead._workspace.pinning import pinned
 from workstead.backends import Container, JavaScript, Kernel, Python, Shell
 
 _KINDS: dict[str, type[Shell | Container | JavaScript | Python | Kernel]] = {
@@ -56,6 +59,10 @@ class Options(NamedTuple):
             describe(backends := list(backends))
         return cls(backends, None if mounts is None else checked(mounts), actor, ttl, gate, sinks)
 
+    def pinned(self, layout: Layout, before: Described) -> "Options":
+        """With digests for images, in a workspace whose backends were `before`."""
+        return self if self.backends is None else self._replace(backends=pinned(layout, self.backends, before))
+
     def stored(self) -> dict[str, Any]:
         """The settings that were given, mounts aside."""
         stored: dict[str, Any] = {} if self.backends is None else {"backends": describe(self.backends)}
@@ -83,6 +90,8 @@ def describe(backends: Sequence[Backend]) -> list[dict[str, Any]]:
         for kind, built_in in _KINDS.items():
             if isinstance(backend, built_in) and type(backend) is built_in:
                 entry |= {"kind": kind, "options": backend._options()}
+        if isinstance(backend, Container | Kernel) and backend.image is not None:
+            entry["image"] = {"digest": backend.image, "name": backend._image_name}
         described.append(entry)
     return described
 

@@ -18,6 +18,7 @@ from workstead._fs.mirror import Mirror
 from workstead._fs.paths import AnyPath
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
+from workstead._home.pins import pinning
 from workstead._policy.gate import Gate
 from workstead._runtime.input import Stdin
 from workstead._runtime.records import record_lost_runs
@@ -61,10 +62,12 @@ class Workspace:
             self._network = Network(store, layout.path, recorder, gate)
             resources.callback(self._network.close)
             record_lost_runs(self._ledger)
-            mounts = mounting.attach(self._ledger, options.mounts)
-            for key, value in options.stored().items():
-                if value != store.setting(key):
-                    store.set_setting(key, value)
+            options = options.pinned(layout, store.setting("backends"))
+            with pinning(layout, name, (given := options.stored()).get("backends")):
+                mounts = mounting.attach(self._ledger, options.mounts)
+                for key, value in given.items():
+                    if value != store.setting(key):
+                        store.set_setting(key, value)
             backends, absent = (
                 settings.restore(store.setting("backends")) if options.backends is None else (options.backends, {})
             )

@@ -6,15 +6,19 @@ import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from workstead._errors import InvalidArgumentError
+from workstead._images.names import checked_reference
 from workstead._runtime.backend import Context, Session
 
 if TYPE_CHECKING:
+    from workstead.backends._container.contents import Contents
     from workstead.backends._container.lifetime import Settings
 
-_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "gpus", "sleep_after", "max_idle")
+SHARED_OPTIONS = ("read_only", "image", "isolation", "channel", "toolchains", "memory", "cpus", "pids", "gpus")
+_OPTIONS = (*SHARED_OPTIONS, "sleep_after", "max_idle")
 _RESERVED = ("/dev", "/etc", "/home/agent", "/opt/workstead", "/proc", "/secrets", "/sys", "/workspace")
 
 
@@ -23,6 +27,8 @@ class Container:
 
     Its only way out is the workspace's proxy, which allows what `ws.egress` does: by default, nothing.
     It starts when a command needs it, and goes `sleep_after` seconds after its last process has ended.
+    `image` is the name or digest of an image in the home, to have in place of the host's system. A workspace keeps
+    the digest that a name first had. `isolation="gvisor"` puts gVisor's kernel between it and the host's.
     `toolchains` are host folders to show read-only, at their own paths, with each one's `bin` first on `PATH`.
 
     All of its processes together get `memory` bytes (by default half the machine's), `cpus` (a fair share) and `pids`
@@ -33,12 +39,15 @@ class Container:
     """
 
     _bash: Literal["real"] = "real"
+    _image_name: str | None = None  # what `image` was, before a workspace pinned it
 
     def __init__(
         self,
         *,
         id: str = "container",
         read_only: bool = False,
+        image: str | None = None,
+        isolation: Literal["namespaces", "gvisor"] = "namespaces",
         channel: Literal["directory", "fuse"] = "directory",
         toolchains: Iterable[str | os.PathLike[str]] = (),
         memory: int | None = None,
@@ -61,12 +70,18 @@ class Container:
             _check("pids", pids, "a whole number", int, 8, 4_000_000)
         if channel not in ("directory", "fuse"):
             raise InvalidArgumentError(f"channel is 'directory' or 'fuse', not {channel!r}.")
+        if isolation not in ("namespaces", "gvisor"):
+            raise InvalidArgumentError(f"isolation is 'namespaces' or 'gvisor', not {isolation!r}.")
         self.id = id
+        self.image = None if image is None else checked_reference(image)
+        self.isolation = isolation
         self.channel = channel
         self.read_only = read_only
         self.toolchains = [os.path.abspath(os.path.expanduser(folder)) for folder in toolchains]
         self.memory, self.cpus, self.pids = memory, cpus, pids
         self.gpus = _gpu_names(gpus)
+        if self.gpus and isolation == "gvisor":
+            raise InvalidArgumentError("gpus cannot be passed through gVisor. Use isolation='namespaces', or no gpus.")
         self.sleep_after = sleep_after
         self.max_idle = max_idle
         for folder in self.toolchains:
@@ -100,6 +115,13 @@ class Container:
             with suppress(OSError):
                 programs.update(os.listdir(os.path.join(folder, "bin")))
         return programs
+
+    def _contents(self, home: Path) -> "Contents | None":
+        if self.image is None:
+            return None
+        from workstead.backends._container.contents import contents_of
+
+        return contents_of(home, self.image)
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _OPTIONS}

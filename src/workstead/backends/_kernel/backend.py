@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from workstead._runtime.backend import Context, Session
-from workstead.backends._container.backend import Container, missing_bubblewrap
+from workstead.backends._container.backend import SHARED_OPTIONS, Container, missing_bubblewrap
 
-_OPTIONS = ("read_only", "channel", "toolchains", "memory", "cpus", "pids", "gpus", "sleep_after")
+if TYPE_CHECKING:
+    from workstead.backends._container.contents import Contents
+
+_OPTIONS = (*SHARED_OPTIONS, "sleep_after")
 
 
 class Kernel:
@@ -19,11 +23,15 @@ class Kernel:
         ws.run("sum(rows)", backend="kernel").value  # 6
     """
 
+    _image_name: str | None = None  # as for `Container`
+
     def __init__(
         self,
         *,
         id: str = "kernel",
         read_only: bool = False,
+        image: str | None = None,
+        isolation: Literal["namespaces", "gvisor"] = "namespaces",
         channel: Literal["directory", "fuse"] = "directory",
         toolchains: Iterable[str | os.PathLike[str]] = (),
         memory: int | None = None,
@@ -34,13 +42,15 @@ class Kernel:
     ) -> None:
         self.id = id
         self.read_only = read_only
+        self.image = image
+        self.isolation = isolation
         self.channel = channel
         self.toolchains = toolchains
         self.memory, self.cpus, self.pids = memory, cpus, pids
         self.sleep_after = sleep_after
         self.gpus = gpus
         checked = self._container()
-        self.toolchains, self.gpus = checked.toolchains, checked.gpus
+        self.image, self.toolchains, self.gpus = checked.image, checked.toolchains, checked.gpus
 
     @property
     def description(self) -> str:
@@ -60,6 +70,9 @@ class Kernel:
 
     def _container(self) -> Container:
         return Container(id=self.id, **self._options())
+
+    def _contents(self, home: Path) -> "Contents | None":
+        return self._container()._contents(home)
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _OPTIONS}
