@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -153,3 +154,42 @@ def test_none_is_written_where_it_would_not_help(ws, home):
             fill(other)
             other.save_template(f"t{number}")
     assert not (home / "spares").exists()
+
+
+@pytest.mark.parametrize("start", ["same", "fork"])
+@pytest.mark.parametrize(("old", "new", "shown"), [("plain", "hidden", ""), ("hidden", "plain", "text")])
+def test_renaming_one_name_of_a_file_hides_or_shows_its_others(ws, start, old, new, shown):
+    fill(ws)
+    ws.fs.link("d2/f2", old)
+    ws.policy.set(hidden=["hidden"])
+    ws.run("true", backend="container")
+    ws.save_template("base")
+    ws.policy.set(hidden=[])
+    ws.fs.rename(old, new)
+    ws.policy.set(hidden=["hidden"])
+    with ws.fork("acme/child") as child:
+        result = (child if start == "fork" else ws).run("cat d2/f2", backend="container")
+        assert (result.stdout, result.changes) == (shown, [])
+
+
+DIES_WRITING = """
+import os, signal, workstead
+from workstead._fs.mirror import checkout
+write, written = checkout.write_sparsely, []
+def die_midway(*arguments):
+    written.append(write(*arguments))
+    if len(written) == 100:
+        os.kill(os.getpid(), signal.SIGKILL)
+checkout.write_sparsely = die_midway
+workstead.open("acme/test").save_template("base")
+"""
+
+
+def test_a_crash_while_it_is_written_costs_only_the_spare(ws, home):
+    fill(ws)
+    assert subprocess.run([sys.executable, "-c", DIES_WRITING]).returncode == -signal.SIGKILL
+    assert spares(home) == [] and list(home.glob("work/*/directory"))
+    with workstead.open("acme/new", template="base") as started:
+        first_command(started)
+    workstead.Home().gc()
+    assert len(spares(home)) == 1 and not list(home.glob("work/*/"))

@@ -8,7 +8,7 @@ from workstead._fs.mirror.index import Index
 from workstead._fs.paths import DURABLE_TREES, is_within
 from workstead._host.directory import entered, remove
 from workstead._policy.rules import Rules
-from workstead._store import Chunks, Node, Store, Tree
+from workstead._store import Chunks, Node, Store, Tree, paths_of
 
 
 def catch_up(root: Path, index: Index, store: Store, tree: Tree, rules: Rules, *, live: bool) -> None:
@@ -35,6 +35,9 @@ def check_out(
     root: Path, index: Index, chunks: Chunks, tree: Tree, rules: Rules, targets: dict[bytes, Node | None], *, live: bool
 ) -> None:
     """Make the directory `tree`, from which it differs only at `targets`."""
+    if rules.hidden:  # one hidden name hides a file, so renaming that one hides or shows the others
+        linked = {node.ino: node for node in targets.values() if node and node.links > 1}
+        targets.update((path, node) for ino, node in linked.items() for path in paths_of(tree, ino))
     for path in list(targets):  # a parent needs its time put back, and may have to be made
         while (path := path.rpartition(b"/")[0]) and path not in targets:
             targets[path] = tree.find(path)
@@ -50,11 +53,10 @@ def check_out(
 
 def discard_differences(root: Path, index: Index, differences: Differences) -> None:
     """Remove whatever the index does not vouch for, and mark it to be written again."""
-    changed, gone, unstorable, _ = differences
-    for path in gone:
+    for path in differences.gone:
         index.behind.update(index.forget(path))
     removed: set[bytes] = set()
-    for path in [*(path for path, _ in changed), *unstorable]:
+    for path in [*(path for path, _ in differences.changed), *differences.unstorable]:
         folder, _, name = path.rpartition(b"/")
         record = index.get(path)
         if path in DURABLE_TREES or (record and record.node.is_dir):
