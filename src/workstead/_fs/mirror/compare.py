@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,15 +15,12 @@ from workstead._host.directory import MOVED_AWAY, entered
 STORABLE = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
-class _Paths(NamedTuple):
+class Differences(NamedTuple):
     changed: list[tuple[bytes, os.stat_result]]  # parents before their children
     gone: list[bytes]  # the tops of recorded subtrees that are no longer there as they were
     unstorable: list[bytes]  # FIFOs, sockets, and paths that are too long
     doubted: set[int]  # inodes whose stamp proves nothing, since a write through memory need not move it
-
-
-class Differences(_Paths):
-    contents: Mapping[bytes, Hashed] = {}  # of the files that were read ahead
+    contents: dict[bytes, Hashed]  # of the files that were read ahead
 
 
 def compare(
@@ -58,13 +55,11 @@ class _Comparison:
         ahead: Findings,
     ) -> None:
         self._ahead = ahead
-        self._contents: dict[bytes, Hashed] = {}
         self._trust_stamps = trust_stamps
         self._root = root
         self._index = index
         self._journal = journal
-        self._found = Differences([], [], [], doubted)
-        self._found.contents = self._contents
+        self._found = Differences([], [], [], doubted, {})
         # Ancestors too, so that a directory is reached only through parents that are still what they were.
         self._suspects: dict[bytes, set[bytes]] = {}
         for path in suspects:
@@ -115,7 +110,7 @@ class _Comparison:
                         journal.adopt(number, ino := seen[name].st_ino, path := prefix + name)
                         self._found.doubted.add(ino)  # a file that had this number before may have had this stamp too
                         if content:
-                            self._contents[path] = content
+                            self._found.contents[path] = content
                         continue
                     try:
                         if not (self._trust_stamps or is_directory):

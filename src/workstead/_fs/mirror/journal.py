@@ -21,8 +21,7 @@ FEWEST_ENTRIES = 200  # walking fewer costs less than an instance does
 MOST_ASLEEP = 8
 _LONGEST_SLEEP_SECONDS = 900.0
 
-_NAMES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
-_OF_FOLDERS = _NAMES | inotify.MODIFY | inotify.ATTRIB
+OF_FOLDERS = inotify.OF_NAMES | inotify.MODIFY | inotify.ATTRIB
 
 
 class Journal:
@@ -106,7 +105,7 @@ class Journal:
                     ended.append(number)
                 elif name:
                     suspects.add(path := folder + b"/" + name)
-                    if mask & _NAMES and mask & inotify.IS_DIRECTORY:
+                    if mask & inotify.OF_NAMES and mask & inotify.IS_DIRECTORY:
                         self._folders.pop(path, None)
         for number in ended:
             self._forget_folder(number)
@@ -128,7 +127,7 @@ class Journal:
 
     def watch_folder(self, fd: int, path: bytes) -> None:
         self._folders.pop(path, None)
-        if (number := self._watch(b"/proc/self/fd/%d" % fd, _OF_FOLDERS, path)) is not None:
+        if (number := self._watch(b"/proc/self/fd/%d" % fd, OF_FOLDERS, path)) is not None:
             self._forget_folder(number)
             self._folders[path], self._folder_paths[number] = number, path
 

@@ -32,9 +32,8 @@ MOST_BYTES = 16 << 20
 _AT_ONCE = 64  # a collection waits for this many
 _LONGEST_DELAY_SECONDS = 1.0
 _LULL_SECONDS = 0.02
-_READING = (
-    os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | getattr(os, "O_NOATIME", 0)
-)  # a new time is a write to the disk
+# A new access time would be a write to the disk.
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | getattr(os, "O_NOATIME", 0)
 
 _Name = tuple[bytes, bool]  # and whether it is a directory's
 Hashed = tuple[bytes, bytes]  # a file of one chunk, and its digest

@@ -14,16 +14,15 @@ from functools import partial
 from pathlib import Path
 
 from workstead._fs.mirror.index import Index, digest_of
-from workstead._fs.mirror.journal import Journal
+from workstead._fs.mirror.journal import OF_FOLDERS, Journal
 from workstead._fs.mirror.seal import folders_of
 from workstead._fs.paths import DURABLE_TREES
 from workstead._host import inotify
 from workstead._host.directory import MOVED_AWAY, entered
 
-_REMOVALS = inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO  # the last may replace what had the name
-_NAMES = inotify.CREATE | _REMOVALS
+_REMOVALS = inotify.OF_NAMES & ~inotify.CREATE  # a name that is moved in may replace another
 # A write through memory shows only as the close that follows it.
-_OF_FOLDERS = _NAMES | inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.DONT_FOLLOW
+_OF_FOLDERS_ALONE = OF_FOLDERS | inotify.CLOSE_WRITE | inotify.DONT_FOLLOW
 
 _HEAD_START_SECONDS = 0.005  # for the caller to launch its container, which sharing the interpreter would delay
 
@@ -71,7 +70,7 @@ class SkimmingJournal(Journal):
         try:
             for top in DURABLE_TREES:
                 self.check_top(top, os.lstat(prefix + top))
-            watched = {self._inotify.watch(prefix + folder, _OF_FOLDERS): folder for folder in folders}
+            watched = {self._inotify.watch(prefix + folder, _OF_FOLDERS_ALONE): folder for folder in folders}
         except OSError:  # the walk copes with a folder that is locked or deep, and with a lack of watches
             return
         self._folder_paths, self._folders = watched, {folder: number for number, folder in watched.items()}
@@ -104,7 +103,7 @@ class SkimmingJournal(Journal):
             with entered(root, folder) as fd:
                 for name, mask in masks.items():
                     path = folder + b"/" + name
-                    if mask & inotify.IS_DIRECTORY and mask & _NAMES:
+                    if mask & inotify.IS_DIRECTORY and mask & inotify.OF_NAMES:
                         return False  # nothing was watching inside a new folder
                     if (record := index.get(path)) and record.node.links > 1:
                         return False
