@@ -5,55 +5,64 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 from workstead._errors import UnavailableError
-from workstead.backends._container import seccomp
 from workstead.backends._container.backend import missing_bubblewrap
-from workstead.backends._container.system import ENTRY, USER_ID, hidden
+from workstead.backends._container.system import hidden
 from workstead.backends._container.walls import Harness, Walls
 
 _ISOLATION = (
     *("--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try"),
-    *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv"),
-    *("--uid", str(USER_ID), "--gid", str(USER_ID), "--hostname", "workstead", "--chdir", "/"),
+    *("--new-session", "--die-with-parent", "--as-pid-1", "--clearenv", "--hostname", "workstead", "--chdir", "/"),
 )
 
 
-def launch(walls: Walls, harness: Harness, control: int, info: int, info_read: int) -> "subprocess.Popen[bytes]":
-    """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process.
+class Launch:
+    """Within this block, a level of isolation adds its own `options`, and calls `start`."""
 
-    bubblewrap gets both ends of the pipe `info`. If we died and left it no reader, SIGPIPE would end it half way,
-    and its child would wait for it for ever.
-    """
-    if problem := missing_bubblewrap():
-        raise UnavailableError(problem)
-    system = walls.system
-    passed = [control, info, info_read]
-    with ExitStack() as closing:
+    def __init__(self, walls: Walls, harness: Harness) -> None:
+        if problem := missing_bubblewrap():
+            raise UnavailableError(problem)
+        self._walls = walls
+        self._harness = harness
+        self._made: list[int] = []
+        self.options: list[str] = []
 
-        def as_descriptor(data: bytes) -> str:
-            passed.append(memory_file(data))
-            closing.callback(os.close, passed[-1])
-            return str(passed[-1])
+    def __enter__(self) -> Self:
+        return self
 
-        options = [*_ISOLATION, "--info-fd", str(info), "--seccomp", as_descriptor(seccomp.program()), *system.mounts]
-        for path, data in system.files.items():
-            options += ["--perms", "0755" if "/bin/" in path else "0644", "--file", as_descriptor(data), path]
+    def __exit__(self, *error: object) -> None:
+        for fd in self._made:
+            os.close(fd)
+
+    def descriptor_of(self, data: bytes) -> str:
+        self._made.append(memory_file(data))
+        return str(self._made[-1])
+
+    def start(self, command: list[str], stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+        """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process.
+
+        bubblewrap gets both ends of the pipe `info`. If we died and left it no reader, SIGPIPE would end it half way,
+        and its child would wait for it for ever.
+        """
+        walls, harness = self._walls, self._harness
+        options = [*_ISOLATION, "--info-fd", str(harness.info), *walls.system.mounts]
+        for path, data in walls.system.files.items():
+            options += ["--perms", "0755" if "/bin/" in path else "0644", "--file", self.descriptor_of(data), path]
         for name, data in walls.secret_files:  # the root is in memory, so these reach no disk
             options += ["--perms", "0755", "--dir", "/secrets"]
-            options += ["--perms", "0400", "--file", as_descriptor(data), f"/secrets/{name}"]
-        options += _mounts(walls, harness.shared_memory)
+            options += ["--perms", "0400", "--file", self.descriptor_of(data), f"/secrets/{name}"]
+        options += [*_mounts(walls, harness.shared_memory), *self.options, "--remount-ro", "/dev", "--remount-ro", "/"]
         # Options go by descriptor, to keep the host's paths out of the process list.
-        arguments = as_descriptor(b"".join(os.fsencode(option) + b"\0" for option in options))
-        supervisor = [*system.python, "-I", "-S", ENTRY, str(control), str(info_read)]
+        arguments = self.descriptor_of(b"".join(os.fsencode(option) + b"\0" for option in options))
         return subprocess.Popen(
-            [*_preamble(harness.cgroups), shutil.which("bwrap") or "bwrap", "--args", arguments, *supervisor],
-            stdin=subprocess.DEVNULL,
+            [*_preamble(harness.cgroups), shutil.which("bwrap") or "bwrap", "--args", arguments, *command],
+            stdin=stdin,
             stdout=harness.undertaker,
             stderr=subprocess.PIPE,
-            pass_fds=passed,
+            pass_fds=[harness.control, harness.info, harness.info_read, *self._made],
             cwd="/",
             env={"PATH": os.defpath},
             start_new_session=True,
@@ -72,7 +81,7 @@ def _mounts(walls: Walls, shared_memory: int) -> list[str]:
     bind = "--ro-bind" if walls.read_only else "--bind"
     options = ["--proc", "/proc", "--dev", "/dev", "--bind", str(walls.scratch), "/tmp"]
     options += ["--perms", "1777", "--size", str(shared_memory), "--tmpfs", "/dev/shm"]
-    options += [*walls.gpu_options, "--remount-ro", "/dev"]
+    options += walls.gpu_options
     options += [bind, str(walls.directory / "workspace"), "/workspace"]
     options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
     options += _inside_trees(walls, bind)
@@ -82,9 +91,7 @@ def _mounts(walls: Walls, shared_memory: int) -> list[str]:
         options += ["--ro-bind", folder, folder]
         if walls.home.is_relative_to(real := os.path.realpath(folder)):
             options += hidden(os.path.join(folder, walls.home.relative_to(real)))
-    if os.geteuid() == 0:
-        options += ["--remount-ro", "/proc"]  # root owns its files, and their modes are shared with the host
-    return [*options, "--remount-ro", "/"]
+    return options
 
 
 def _inside_trees(walls: Walls, bind: str) -> list[str]:

@@ -6,7 +6,7 @@ import os
 import resource
 
 _SIGKILL = 9  # `signal` is slow to import
-_RLIMIT_LOCKS = 10  # with which the supervisor marks them
+mark_limit = 10  # the rlimit with which the supervisor marks them: RLIMIT_LOCKS, wherever that can be set
 
 
 def signal_all(command: int, signs: set[tuple[str, int]], number: int) -> None:
@@ -59,6 +59,6 @@ def has_any(signs: set[tuple[str, int]], pid: int) -> bool:
 
 def signs_of(pid: int) -> list[tuple[str, int]]:
     try:
-        return [("session", os.getsid(pid)), ("mark", resource.prlimit(pid, _RLIMIT_LOCKS)[0])]
+        return [("session", os.getsid(pid)), ("mark", resource.prlimit(pid, mark_limit)[0])]
     except OSError:
         return []

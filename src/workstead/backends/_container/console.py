@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import socket
 import termios
 import threading
 from contextlib import suppress
@@ -12,7 +13,41 @@ from workstead._runtime.terminal import Terminal
 
 _PIECE = 1 << 16
 _MOST_BUFFERED = 1 << 18  # more than the kernel holds for one terminal
+_MOST_RELAYED = 1 << 20  # more than that, the pipe and the supervisor hold between them
+_RELAY_MILLISECONDS = 5000
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25  # between looks at whether a program wants more input
+
+
+class RelayedConsole:
+    """For a container that no descriptor can leave. Its supervisor copies between the terminal and the run's pipes."""
+
+    def __init__(self, job: Job, terminal: Terminal, link: socket.socket, output: int) -> None:
+        self._job = job
+        self._terminal = terminal
+        self._link = link
+        self._output = output
+
+    def start(self) -> None:
+        self._terminal.handle_with(self._resize)
+
+    def drain(self) -> None:
+        """The supervisor closes the pipe after what the command wrote before it ended."""
+        poller = select.poll()
+        poller.register(self._output, select.POLLIN)
+        left = _MOST_RELAYED
+        while left > 0 and poller.poll(_RELAY_MILLISECONDS):
+            with suppress(BlockingIOError):
+                if not (data := os.read(self._output, _PIECE)):
+                    return
+                self._job.write("stdout", data)
+                left -= len(data)
+
+    def close(self) -> None:
+        self._terminal.handle_with(None)
+
+    def _resize(self, winsize: bytes) -> None:
+        with suppress(OSError):
+            self._link.send(b"size " + winsize.hex().encode(), socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
 
 class Console:

@@ -28,7 +28,15 @@ def send(link: _socket.socket, message: bytes, fds: list[int]) -> None:
     link.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)], _socket.MSG_DONTWAIT)
 
 
-def pass_connection(proxy: _socket.socket, link_for: Callable[[int], _socket.socket | None]) -> None:
+def _send_connection(link: _socket.socket, connection: _socket.socket) -> None:
+    send(link, b"connection", [connection.fileno()])
+
+
+def pass_connection(
+    proxy: _socket.socket,
+    link_for: Callable[[int], _socket.socket | None],
+    hand_over: Callable[[_socket.socket, _socket.socket], None] = _send_connection,
+) -> None:
     """`link_for` gives the link of the run that is connecting from a port."""
     try:
         fd, (_, port) = proxy._accept()  # type: ignore[attr-defined]
@@ -38,7 +46,7 @@ def pass_connection(proxy: _socket.socket, link_for: Callable[[int], _socket.soc
     try:
         if (link := link_for(port)) is None:
             raise ConnectionError
-        send(link, b"connection", [fd])
+        hand_over(link, connection)
     except OSError:
         try:
             connection.send(_NO_WAY_OUT, _socket.MSG_DONTWAIT)

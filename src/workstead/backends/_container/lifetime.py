@@ -153,7 +153,7 @@ class Lifetime:
         mirror = self._mirror
         self._paths_key = mirror.ledger.authority.rules.paths_key
         limits = Limits(self._settings.memory, self._settings.cpus, self._settings.pids)
-        sandbox = self._sandbox = Sandbox(mirror.ledger.recorder, limits, self._notice_change)
+        sandbox = self._sandbox = Sandbox(mirror.ledger.recorder, limits, self._notice_change, self._settings.isolation)
         self._told = Events()
         try:
             if mirror.admit(sandbox, self._settings.channel):
@@ -183,7 +183,14 @@ class Lifetime:
         )
 
     def _system(self) -> System:
-        system = host_system(self._mirror.home)
+        settings, home = self._settings, self._mirror.home
+        if settings.image is None:
+            system = host_system(home)
+        else:
+            from workstead.backends._container.contents import contents_of
+            from workstead.backends._container.image_system import image_system
+
+            system = image_system(contents_of(home, settings.image), home, settings.toolchains)
         return system._replace(files=system.files | dict(self._settings.files))
 
     def _stop(self, why: str = _ENDED) -> None:

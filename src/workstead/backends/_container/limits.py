@@ -51,7 +51,14 @@ class Limiter:
         self._strikes = 0
 
     def prepare(self) -> list[Path]:
-        return self.groups.make(self.memory, self._asked.cpus, self.pids + _OWN_PROCESSES)
+        return self.groups.make(self.memory, self._asked.cpus, self._host_tasks())
+
+    def _host_tasks(self) -> int:
+        return self.pids + _OWN_PROCESSES
+
+    def _is_counted(self) -> bool:
+        """Whether a cgroup counts the commands' processes, and the forks that it refuses them."""
+        return "pids" in self.groups.versions
 
     def bind(self, init: int) -> None:
         """Before the first command. What no cgroup holds is set on process 1, from which every command inherits it."""
@@ -62,7 +69,9 @@ class Limiter:
         self.in_force = {
             "memory": f"{_size(self.memory)}, {by['memory']}" if "memory" in by else self._limit_data(),
             "cpus": f"{cpus}, {by['cpu']}" if "cpu" in by else self._limit_cores(),
-            "pids": f"{self.pids} processes and threads, {by['pids']}" if "pids" in by else self._limit_processes(),
+            "pids": f"{self.pids} processes and threads, {by['pids']}"
+            if self._is_counted()
+            else self._limit_processes(),
         }
         for name, value in self._asked._asdict().items():
             if value and not self.in_force[name]:
@@ -71,7 +80,7 @@ class Limiter:
                     f"{GET_CGROUPS}, or leave {name} out."
                 )
 
-    def _limit_data(self) -> str:
+    def _limit_data(self) -> str | None:
         """Not RLIMIT_AS: node and the JVM reserve far more than they use. Sanitizers may lift the default."""
         _lower(self._init, resource.RLIMIT_DATA, self.memory, for_good=bool(self._asked.memory))
         return f"{_size(self.memory)} for each process, by rlimit"
@@ -142,15 +151,17 @@ class Limiter:
         self.patrol(making_room=True)
         if (kills := self.events().memory_kills) > self._kills_at_last_command:
             self._kills_at_last_command = kills
-            margin = math.ceil(1000 * _PROCESS_1_BYTES / self.memory)
-            processes.set_oom_score(self._init, _COMMAND_OOM_SCORE + margin)
+            self._rank_for_memory_kills()
+
+    def _rank_for_memory_kills(self) -> None:
+        margin = math.ceil(1000 * _PROCESS_1_BYTES / self.memory)
+        processes.set_oom_score(self._init, _COMMAND_OOM_SCORE + margin)
 
     def patrol(self, *, making_room: bool = False) -> None:
         """Kill a run's processes if they go on pressing against the limit, or leave no room for a new command."""
         if not self.in_force.get("pids"):
             return
-        is_counted = "pids" in self.groups.versions
-        tasks = self.groups.tasks() - _OWN_PROCESSES if is_counted else processes.tasks(self._init)
+        is_counted, tasks = self._is_counted(), self._tasks()
         is_full = tasks >= self.pids - (1 if making_room or is_counted else 0)
         crowded = 0.9 if making_room else 0.5  # one look is weaker evidence than several
         refused = self.events().refused_forks
@@ -165,7 +176,13 @@ class Limiter:
                 return
             self._strikes = 0
             self._events = self._events._replace(bombs_killed=self._events.bombs_killed + 1)
-            processes.kill_largest_run(self._init)
+            self._kill_largest_run()
+
+    def _tasks(self) -> int:
+        return self.groups.tasks() - _OWN_PROCESSES if self._is_counted() else processes.tasks(self._init)
+
+    def _kill_largest_run(self) -> None:
+        processes.kill_largest_run(self._init)
 
 
 def _lower(pid: int, kind: int, most: int, *, for_good: bool) -> None:

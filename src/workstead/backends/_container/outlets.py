@@ -8,6 +8,7 @@ from contextlib import suppress
 from workstead._egress.network import Passage
 
 CONNECTION = b"connection"
+RELAY = b"relay"  # the same, from a container that no descriptor can leave
 _MOST_KEPT = 256  # each costs the host a thread and a descriptor
 
 
@@ -18,7 +19,23 @@ def receive(link: socket.socket) -> tuple[bytes, list[int]]:
         message, ancillary, _, _ = link.recvmsg(64, socket.CMSG_SPACE(2 * 4), socket.MSG_CMSG_CLOEXEC)
     except ConnectionError:
         return b"", []
+    if message == RELAY:
+        return CONNECTION, _send_relay(link)
     return message, [fd for _, _, data in ancillary for fd in array.array("i", data)]
+
+
+def _send_relay(link: socket.socket) -> list[int]:
+    """The supervisor copies between the connection and the socket that it is sent. Returns the other end."""
+    try:
+        ours, theirs = socket.socketpair()
+    except OSError:  # out of descriptors. It must still be answered, or later answers would go to the wrong ones
+        with suppress(OSError):
+            link.send(RELAY, socket.MSG_NOSIGNAL)
+        return []
+    with ours, theirs, suppress(OSError):
+        socket.send_fds(link, [RELAY], [theirs.fileno()])
+        return [ours.detach()]
+    return []
 
 
 class Outlets:

@@ -10,14 +10,15 @@ import termios
 import threading
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from io import FileIO
 from typing import Protocol
 
 from workstead._host.timers import Timer
 from workstead._runtime.job import BackendDiedError, Job
 from workstead._runtime.result import Stream
 from workstead.backends._container.bubblewrap import memory_file
-from workstead.backends._container.console import Console
-from workstead.backends._container.outlets import CONNECTION, Outlets, receive
+from workstead.backends._container.console import Console, RelayedConsole
+from workstead.backends._container.outlets import CONNECTION, RELAY, Outlets, receive
 
 _KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes
 _PIECE = 1 << 16
@@ -53,7 +54,11 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
                 *(f"{name}={value}" for name, value in env.items()),
             ]
             request = _closed_by(theirs, memory_file("\0".join(fields).encode("utf-8", "surrogateescape")))
-            stdin = _closed_by(theirs, _input_for(job))
+            stdin, write_end = os.pipe()
+            _closed_by(theirs, stdin)
+            keys = (ours if terminal else theirs).enter_context(FileIO(write_end, "w"))
+            if job.has_input and not terminal:
+                _start_feeding(job, keys)
             streams: dict[int, Stream] = {}
             write_ends = []
             for stream in ("stdout", "stderr"):
@@ -80,7 +85,7 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
 
         job.on_signal(forward)
         try:
-            report = _relay(job, link, streams, ours)
+            report = _relay(job, link, streams, keys, ours)
         finally:
             job.on_signal(None)
             for timer in last_resort:
@@ -102,16 +107,22 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
     raise BackendDiedError("the container ended under it")
 
 
-def _relay(job: Job, link: socket.socket, streams: dict[int, Stream], ours: ExitStack) -> bytes:
+def _relay(job: Job, link: socket.socket, streams: dict[int, Stream], keys: FileIO, ours: ExitStack) -> bytes:
     poller = select.poll()
     for fd in (*streams, link.fileno()):
         poller.register(fd, select.POLLIN)
-    message, console = CONNECTION, None
+    message, console, relayed = CONNECTION, None, None
     while message in (CONNECTION, _TERMINAL):
         for fd, _ in poller.poll():
             if fd == link.fileno():
                 message, fds = receive(link)
-                if message == _TERMINAL and job._run._terminal:
+                if message == _TERMINAL and job._run._terminal and not fds:
+                    relayed = ours.enter_context(
+                        closing(RelayedConsole(job, job._run._terminal, link, next(iter(streams))))
+                    )
+                    relayed.start()
+                    _start_feeding(job, keys)
+                elif message == _TERMINAL and job._run._terminal:
                     console = ours.enter_context(closing(Console(job, job._run._terminal, *fds)))
                     console.start()
                     poller.register(console.master, select.POLLIN)
@@ -121,8 +132,8 @@ def _relay(job: Job, link: socket.socket, streams: dict[int, Stream], ours: Exit
                 job.write(streams.get(fd, "stdout"), data)
             elif data is not None:
                 poller.unregister(fd)
-    if console:
-        console.drain()
+    if terminal := console or relayed:
+        terminal.drain()
     for fd, stream in streams.items():
         # Only what is there already: a background process may never stop writing.
         if waiting := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
@@ -137,13 +148,10 @@ def _available(fd: int, size: int) -> bytes | None:
         return None
 
 
-def _input_for(job: Job) -> int:
-    read_end, write_end = os.pipe()
-    if job.has_input and not job._run._terminal:
-        threading.Thread(target=_feed, args=(job, write_end), name="workstead-input", daemon=True).start()
-    else:
-        os.close(write_end)
-    return read_end
+def _start_feeding(job: Job, pipe: FileIO) -> None:
+    """The thread takes over the pipe, since it may be waiting for input long after the run has ended."""
+    with pipe:
+        threading.Thread(target=_feed, args=(job, os.dup(pipe.fileno())), name="workstead-input", daemon=True).start()
 
 
 def _feed(job: Job, fd: int) -> None:
@@ -155,7 +163,7 @@ def _feed(job: Job, fd: int) -> None:
 
 def _has_ended(link: socket.socket) -> bool:
     try:
-        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) not in (CONNECTION, _TERMINAL)
+        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) not in (CONNECTION, RELAY, _TERMINAL)
     except BlockingIOError:
         return False
     except OSError:

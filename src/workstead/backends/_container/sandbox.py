@@ -7,15 +7,15 @@ import signal
 import socket
 import threading
 import time
-from array import array
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from pathlib import Path
 
 from workstead._audit.recorder import Recorder
 from workstead._errors import UnavailableError
 from workstead.backends._container import processes
-from workstead.backends._container.bubblewrap import explain_failure, launch
-from workstead.backends._container.limits import Limiter, Limits
+from workstead.backends._container.isolation import isolation_for
+from workstead.backends._container.limits import Limits
 from workstead.backends._container.undertaker import Undertaker
 from workstead.backends._container.walls import Harness, Walls
 
@@ -26,12 +26,13 @@ _PATROL_MILLISECONDS = 250
 class Sandbox:
     """A thread of its own launches the container, listens to it, and reaps it."""
 
-    def __init__(self, recorder: Recorder, limits: Limits, on_change: Callable[[], None]) -> None:
+    def __init__(self, recorder: Recorder, limits: Limits, on_change: Callable[[], None], isolation: str) -> None:
         """`on_change` must not block. It is called when the last process or the container ends, or a limit is met."""
-        self.limiter = Limiter(limits)
         self._recorder = recorder
         self._on_change = on_change
         self._control, self._theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._isolation = isolation_for(isolation, limits, self._control)
+        self.limiter = self._isolation.limiter
         self._lock = threading.Lock()
         self._init: int | None = None  # a descriptor of process 1, which unlike a pid cannot come to mean another
         self._init_pid = 0
@@ -41,7 +42,7 @@ class Sandbox:
         self._failure: Exception | None = None
         self._keeper = threading.Thread(target=self._keep, name="workstead-container", daemon=True)
         self._metered = (0.0, 0.0)  # the clock and the processes' CPU time, as far as they have been counted
-        self._frozen: list[int] | None = None
+        self._frozen = False
         self.alive = False
         self.stopped = False
 
@@ -53,15 +54,9 @@ class Sandbox:
             raise UnavailableError(f"The container did not start in {_START_SECONDS} seconds. Run `workstead doctor`.")
         if self._failure and not self.stopped:
             raise self._failure
-        with ExitStack() as closing, suppress(ProcessLookupError, ConnectionError):  # its first run finds that out
-            if self._init is None or self.stopped:
-                return
-            self.limiter.bind(self._init_pid)
-            held = [ownership]
-            with suppress(OSError):  # only root can, and only root's container cannot open it for itself
-                held.append(os.open(f"/proc/{self._init_pid}/oom_score_adj", os.O_RDWR))
-                closing.callback(os.close, held[-1])
-            socket.send_fds(self._control, [b"hold"], held)
+        with suppress(ProcessLookupError, ConnectionError):  # its first run finds that out
+            if self._init is not None and not self.stopped:
+                self._isolation.bind(self._init_pid, ownership)
 
     def takes_runs(self) -> bool:
         """Its socket hangs up as it dies, well before it has been reaped and stops being `alive`."""
@@ -72,7 +67,7 @@ class Sandbox:
         return False
 
     def has_processes(self) -> bool:
-        return self._is_occupied() and self._frozen is None
+        return self._is_occupied() and not self._frozen
 
     def _is_occupied(self) -> bool:
         return self.alive and self.is_in_use()
@@ -82,14 +77,14 @@ class Sandbox:
         return self._idle_after != self._started
 
     def freeze(self) -> None:
-        """By signal: version 1's freezer would keep its processes even from SIGKILL, and so past our own death."""
         if self.has_processes():
-            self._frozen = processes.suspend(self._init_pid, lambda: processes.commands(self._init_pid))
+            self._isolation.freeze()
+            self._frozen = True
 
     def thaw(self) -> None:
-        frozen, self._frozen = self._frozen, None
-        if frozen:
-            processes.send(self._init_pid, frozen, signal.SIGCONT)
+        was_frozen, self._frozen = self._frozen, False
+        if was_frozen:
+            self._isolation.thaw()
 
     def mapped_inodes(self) -> set[int]:
         return processes.mapped_inodes(self._init_pid) if self._is_occupied() else set()
@@ -103,21 +98,22 @@ class Sandbox:
         return processes.nameless_bytes(self._init_pid, self.walls.directory.stat().st_dev)
 
     def submit(self, descriptors: list[int]) -> None:
+        self._isolation.prepare_streams(descriptors)
         with self._lock:
             self._started += 1
             socket.send_fds(self._control, [b"run"], descriptors)
 
-    def request_sockets(self, reply: int) -> None:
-        """The supervisor answers on `reply` with sockets of the container's own network."""
-        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [reply]))]
-        self._control.sendmsg([b"sockets"], rights, socket.MSG_DONTWAIT)  # `send_fds` would drop the flag
+    def connect(self, port: int) -> socket.socket | None:
+        """To a port on the container's own loopback. None if nothing listens there."""
+        return self._isolation.connect(port)
 
     def note_idle(self, after_runs: int) -> None:
         with self._lock:
             self._idle_after = max(self._idle_after, after_runs)
 
     def kill(self) -> None:
-        if self._is_occupied():  # the kernel keeps no account of those that die with process 1
+        # The kernel keeps no account of those that die with process 1.
+        if self._is_occupied() or (self.alive and self._isolation.works_when_idle):
             self._meter()
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
@@ -143,8 +139,7 @@ class Sandbox:
         try:
             undertaker = Undertaker(self.limiter.groups.folders)  # before there is anything to leave behind
             try:
-                harness = Harness(undertaker.pipe.fileno(), self.limiter.prepare(), self.limiter.memory // 2)
-                self._launch_and_listen(harness)
+                self._launch_and_listen(undertaker, self.limiter.prepare())
             finally:
                 self.limiter.events()  # while they can still be read
                 self.limiter.groups.remove()
@@ -160,11 +155,13 @@ class Sandbox:
             self._ready.set()
             self._on_change()
 
-    def _launch_and_listen(self, harness: Harness) -> None:
+    def _launch_and_listen(self, undertaker: Undertaker, cgroups: list[Path]) -> None:
         info_read, info_write = os.pipe()
         with open(info_read, "rb") as info:
             with self._theirs, open(info_write, "wb"):
-                process = launch(self.walls, harness, self._theirs.fileno(), info_write, info_read)
+                descriptors = self._theirs.fileno(), info_write, info_read
+                harness = Harness(undertaker.pipe.fileno(), cgroups, self.limiter.memory // 2, *descriptors)
+                process = self._isolation.launch(self.walls, harness)
             # bubblewrap waits for process 1, and the kernel holds that back until all the others are gone.
             with process:
                 with suppress(OSError, ValueError):
@@ -181,7 +178,7 @@ class Sandbox:
                         os.close(self._init)
                     self._init = None
                 if not self._ready.is_set() and process.stderr:
-                    raise explain_failure(process.stderr.read().decode(errors="replace"), self.walls)
+                    raise self._isolation.explain_failure(process.stderr.read().decode(errors="replace"), self.walls)
 
     def _meter(self, cpu_seconds: float | None = None) -> None:
         if cpu_seconds is None:

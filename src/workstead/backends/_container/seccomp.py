@@ -55,6 +55,7 @@ REFUSED_CALLS: dict[str, tuple[int, int | None]] = {
 }
 _SOCKET = (41, 198)
 _IOCTL = (16, 29)
+_SIGNALLING = ((62, 129), (200, 130), (234, 131), (129, 138), (297, 240))  # kill, tkill, tgkill, and both sigqueues
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # column above, and AUDIT_ARCH
 
 # Other families are either not confined by a network namespace (vsock) or are rarely used kernel code.
@@ -68,7 +69,8 @@ _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24  # offs
 _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
 
 
-def program() -> bytes:
+def program(*, shielding_process_1: bool = False) -> bytes:
+    """Linux drops the signals that process 1 has no handler for. On a kernel that does not, the filter can."""
     machine = os.uname().machine
     if machine not in _MACHINES:
         raise UnavailableError(f"The container has no system call filter for {machine}. Use x86-64 or arm64.")
@@ -88,6 +90,8 @@ def program() -> bytes:
         _SOCKET[column], _by_argument(_FIRST_ARGUMENT, _SOCKET_FAMILIES, _ALLOW, _FAIL_WITH | errno.EAFNOSUPPORT)
     )
     code += _when(_IOCTL[column], _by_argument(_SECOND_ARGUMENT, _TERMINAL_INJECTION, _FAIL_WITH | errno.EPERM, _ALLOW))
+    for numbers in _SIGNALLING if shielding_process_1 else ():
+        code += _when(numbers[column], _by_argument(_FIRST_ARGUMENT, (1,), _FAIL_WITH | 0, _ALLOW))
     return b"".join([*code, _statement(_RETURN, _ALLOW)])
 
 

@@ -11,7 +11,6 @@ from contextlib import ExitStack
 from workstead._fs.mirror import Mirror
 from workstead._runtime.job import Job
 from workstead.backends._container.lifetime import Lifetime, Settings
-from workstead.backends._container.loopback import connect_inside
 from workstead.backends._container.outlets import Outlets
 from workstead.backends._container.ports import Ports
 from workstead.backends._container.process import Entrance, run_process
@@ -51,7 +50,7 @@ class Containers:
             sandboxes = [lifetime.sandbox for lifetime in [*self._lifetimes.values(), *self._private]]
         # A frozen server would take the connection, and never answer.
         awake = (each for each in sandboxes if each and each.has_processes())
-        return next(filter(None, (connect_inside(each, port) for each in awake)), None)
+        return next(filter(None, (each.connect(port) for each in awake)), None)
 
     def close(self) -> None:
         with ExitStack() as closing:
@@ -84,6 +83,12 @@ class ContainerSession:
         """The job's, with the way to toolchains and GPUs."""
         programs = [os.path.join(folder, "bin") for folder in self._settings.toolchains]
         env = job.env | {"PATH": ":".join([*programs, job.env["PATH"]])}
+        if self._settings.image:
+            from workstead.backends._container.contents import contents_of
+            from workstead.backends._container.lending import LOCALES
+
+            if not contents_of(self._mirror.home, self._settings.image).has_bash:
+                env.setdefault("LOCPATH", LOCALES)  # or the lent bash would take each byte for a character
         return self._gpus.added_to(env) if self._gpus else env
 
     def close(self) -> None:

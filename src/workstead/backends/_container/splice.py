@@ -15,6 +15,8 @@ def splice(one: socket.socket, other: socket.socket, on_traffic: Callable[[], No
     """Returns once both directions have ended, or both sockets have been shut down."""
     for each in (one, other):
         each.settimeout(None)
+        if each.family == socket.AF_UNIX:  # a relay out of gVisor
+            continue
         each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         each.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         each.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _PROBE_AFTER_SECONDS)

@@ -82,6 +82,8 @@ class Run:
 
 
 class Supervisor:
+    mark_limit = _RLIMIT_LOCKS
+
     def __init__(self, control: int, oom_score: int) -> None:
         self.oom_score = oom_score
         os.set_inheritable(control, False)
@@ -104,40 +106,53 @@ class Supervisor:
     def serve(self) -> None:
         self.control.send(b"idle 0")
         while True:
-            for fd, _ in self.poller.poll():
-                if fd == self.control.fileno():
-                    if not self.accept():
-                        return
-                elif fd == self.child_ended:
-                    os.read(fd, 4096)
-                    self.reap()
-                elif fd == self.proxy.fileno():
-                    handover.pass_connection(self.proxy, self.link_connecting_from)
-                elif fd in self.runs:
-                    self.obey(self.runs[fd])
-                else:
-                    self.discard_output(fd)
+            for fd in self.ready():
+                if fd != self.control.fileno():
+                    self.attend(fd)
+                elif not self.accept():
+                    return
+
+    def ready(self) -> list[int]:
+        return [fd for fd, _ in self.poller.poll()]
+
+    def attend(self, fd: int) -> None:
+        if fd == self.child_ended:
+            os.read(fd, 4096)
+            self.reap()
+        elif fd == self.proxy.fileno():
+            self.pass_connection()
+        elif fd in self.runs:
+            self.obey(self.runs[fd])
+        else:
+            self.discard_output(fd)
 
     def accept(self) -> bool:
-        message, ancillary, _, _ = self.control.recvmsg(16, _socket.CMSG_SPACE(7 * 4), _socket.MSG_CMSG_CLOEXEC)
-        if not message:
-            return False
-        fds = [fd for _, _, rights in ancillary for fd in memoryview(rights).cast("i")]
+        message, fds = receive(self.control)
         if message == b"run":
             self.start(*fds)
-        elif message == b"sockets" and fds:
+        else:
+            self.answer(message, fds)
+        return bool(message)
+
+    def answer(self, message: bytes, fds: list[int]) -> None:
+        if message == b"sockets" and fds:
             handover.pass_sockets(*fds)
         elif len(fds) == 2:  # `hold`, and our own score, for where /proc is read-only
             self.oom_score = fds[1]
-        return True
+
+    def pass_connection(self) -> None:
+        handover.pass_connection(self.proxy, self.link_connecting_from)
+
+    def new_run(self, link: int, outputs: list[int], stdin: int, stdout: int) -> Run:
+        return Run(link, outputs, self.started)
 
     def start(self, link: int, request: int, stdin: int, stdout: int, stderr: int, *outputs: int) -> None:
         self.started += 1
-        run = self.runs[link] = Run(link, list(outputs), self.started)
+        run = self.runs[link] = self.new_run(link, list(outputs), stdin, stdout)
         self.poller.register(link, select.POLLIN)
         own_score = self.swap_oom_score(b"500")  # inherited, so that a kill for memory takes the command and not us
         try:
-            resource.setrlimit(_RLIMIT_LOCKS, (run.mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+            resource.setrlimit(self.mark_limit, (run.mark, resource.getrlimit(self.mark_limit)[1]))
             run.pid = spawning.spawn(request, stdin, stdout, stderr, run.terminal)
         except OSError as error:
             os.write(stderr, f"workstead: {error.filename}: {error.strerror}\n".encode(errors="replace"))
@@ -191,6 +206,9 @@ class Supervisor:
             message = run.link.recv(16)
         except ConnectionError:
             message = b""
+        self.act_on(run, message)
+
+    def act_on(self, run: Run, message: bytes) -> None:
         if not run.ended:
             census.signal_all(run.pid, run.signs, int(message or signal.SIGKILL))
         elif run.left_processes and message.startswith(b"-"):
@@ -217,11 +235,12 @@ class Supervisor:
         os.close(fd)
 
 
-def main() -> None:
-    try:
-        oom_score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
-    except OSError:
-        oom_score = -1
+def receive(link: _socket.socket) -> tuple[bytes, list[int]]:
+    message, ancillary, _, _ = link.recvmsg(32, _socket.CMSG_SPACE(7 * 4), _socket.MSG_CMSG_CLOEXEC)
+    return message, [fd for _, _, rights in ancillary for fd in memoryview(rights).cast("i")]
+
+
+def settle(control: int) -> None:
     # The agent's processes share our user. This keeps them out of our memory and descriptors, and the kernel
     # already keeps from process 1 any signal that it has no handler for.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
@@ -231,11 +250,18 @@ def main() -> None:
     for inherited_fd in (0, 1):  # those were opened on the host, where /dev is not read-only
         os.dup2(null, inherited_fd)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    os.close(int(sys.argv[2]))  # only bubblewrap needed it
-    control = int(sys.argv[1])
     # So that nothing on its way to a command has their numbers.
     for reserved in {spawning.SOURCE_FD, spawning.BARRIER_FD} - {control}:
         os.dup2(null, reserved, inheritable=False)
+
+
+def main() -> None:
+    try:
+        oom_score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
+    except OSError:
+        oom_score = -1
+    os.close(int(sys.argv[2]))  # only bubblewrap needed it
+    settle(control := int(sys.argv[1]))
     Supervisor(control, oom_score).serve()
 
 

@@ -27,3 +27,6 @@ class Harness(NamedTuple):
     undertaker: int  # its pipe
     cgroups: Sequence[Path]  # the files by which to join them
     shared_memory: int  # the size of /dev/shm
+    control: int  # the supervisor's end of its socket
+    info: int  # a pipe, for the pid of process 1
+    info_read: int

@@ -1,0 +1,62 @@
+"""A terminal of gVisor's own, whose keys and output travel over the run's pipes."""
+
+from __future__ import annotations
+
+import _socket
+import fcntl
+import os
+import select
+import termios
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from workstead.backends._container.gvisor.inside.flows import Flow, Waiters
+    from workstead.backends._container.handover import Terminal
+else:
+    from flows import Flow
+    from handover import Terminal
+
+_MOST_BUFFERED = 1 << 18  # more than gVisor holds for one terminal
+
+
+class RelayedTerminal(Terminal):
+    def __init__(self, winsize: bytes, link: _socket.socket, waiters: Waiters, stdin: int, stdout: int) -> None:
+        super().__init__(winsize, link, [])
+        self._winsize = winsize
+        self._typed_raw = False
+        self._output = Flow(waiters, self._master, stdout, lambda _: None)
+        self._input = Flow(waiters, stdin, self._master, lambda _: None)
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            self._link.send(b"terminal", _socket.MSG_DONTWAIT)
+        except OSError:  # the host has gone, and its closed link is about to end the run
+            pass
+
+    def resize(self, winsize: bytes) -> bool:
+        """Whether that is a new size."""
+        earlier, self._winsize = self._winsize, winsize
+        fcntl.ioctl(self._master, termios.TIOCSWINSZ, bytes.fromhex(winsize.decode()))
+        return winsize != earlier
+
+    def repeat_end_of_input(self) -> None:
+        """Ctrl-D ends one read only, so it is typed whenever all input has been read. In raw mode it is typed once."""
+        if not self._input.ended:
+            return
+        modes, unread = termios.tcgetattr(self._slave), select.poll()
+        unread.register(self._slave, select.POLLIN)
+        is_raw = not modes[3] & termios.ICANON
+        self._typed_raw &= is_raw
+        if not self._typed_raw and not unread.poll(0):
+            self._typed_raw = is_raw
+            try:
+                os.write(self._master, modes[6][termios.VEOF])
+            except OSError:
+                pass
+
+    def finish(self) -> int:
+        """The host reads the output to its end. Returns the master, for whatever is written after that."""
+        self._input.end()
+        self._output.finish(_MOST_BUFFERED)
+        os.close(self._slave)
+        return self._master
