@@ -1,6 +1,7 @@
 """The certificates that a container trusts: the host's roots, and the home's own authority."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -23,13 +24,14 @@ def authority_file(home: Path) -> Path:
     return path
 
 
-def container_trust(home: Path) -> tuple[bytes, bytes]:
-    """All that it trusts, and the authority alone."""
+def container_trust(home: Path, bundles: Iterable[Path] = ()) -> tuple[bytes, bytes]:
+    """All that it trusts, an image's own `bundles` included, and the authority alone."""
     own: tuple[bytes, ...] = ()
     with suppress(OSError):  # a container must start even on a full disk
         own = _certificates(authority_file(home))
     roots: list[bytes] = []
-    for path in filter(None, [next(filter(os.path.exists, _SYSTEM_BUNDLES), None), os.environ.get("SSL_CERT_FILE")]):
+    system = next(filter(os.path.exists, _SYSTEM_BUNDLES), None)
+    for path in [*filter(None, [system, os.environ.get("SSL_CERT_FILE")]), *map(str, bundles)]:
         with suppress(OSError):
             roots += _certificates(Path(path))
     return b"".join(dict.fromkeys([*roots, *own])), b"".join(own)

@@ -54,7 +54,7 @@ class Execution:
         self._run = run
         self._request = request
         self._plan = plan
-        self._ledger, self._mirror, self._network, planner, self._start = means
+        self._ledger, self._mirror, self._network, self._planner, self._start = means
         self._began = time.monotonic()
         self._started = started_record(run.id, request.source, self._ledger.actor, plan.backend.id)
         self._registered = False
@@ -62,7 +62,7 @@ class Execution:
         self._warden = Warden(self._ledger.authority, run.id, lambda: run._signals.ended_by is not None)
         self._given_source = request.source
         is_gated = self._ledger.authority.gate.present
-        self._admission = Admission(request, run._input.given, planner, self._warden) if is_gated else None
+        self._admission = Admission(request, run._input.given, self._planner, self._warden) if is_gated else None
 
     def register(self) -> None:
         """Leave a trace, so that the run reads as `lost` if this process dies."""
@@ -126,7 +126,8 @@ class Execution:
         warden.over_quota, warden.added = None, 0
         view = ledger.for_run(warden, SecretFiles(files) if files else None, read_only=plan.backend.read_only)
         variables = Variables(ledger.store.states, plan.backend.id)
-        job = Job(self._run, self._request, view, self._network, self._started, plan.proof, variables)
+        image_env = self._planner.image_env(plan.backend)
+        job = Job(self._run, self._request, view, self._network, self._started, plan.proof, variables, image_env)
         if self._request.source != self._given_source:
             job.notice("The gate rewrote this run. Its step shows what was run.")
         if plan.notice:

@@ -1,6 +1,6 @@
 """One attempt at a run, as its backend sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -62,11 +62,13 @@ class Job:
         started: StepRecord,
         proof: Proof | None,
         variables: Variables,
+        image_env: Mapping[str, str],
     ) -> None:
         self.id = run.id
         self.source = request.source
         self.cwd = request.cwd
-        self.env = ENVIRONMENT | (ON_A_TERMINAL if run._terminal else {}) | network.placeholders() | request.env
+        self._defaults = {**ENVIRONMENT, **image_env}
+        self.env = self._defaults | (ON_A_TERMINAL if run._terminal else {}) | network.placeholders() | request.env
         self.args = request.args
         self.value: Any = None
         self.images: list[Image] = []

@@ -1,12 +1,15 @@
 """Choose the backend for a run."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from workstead._errors import InvalidArgumentError, NotFoundError, UnavailableError
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
 from workstead._runtime.backend import Backend, BashBackend
+from workstead._runtime.image import contents_for
 from workstead._runtime.request import USER_PROGRAMS, Request
 from workstead._runtime.router import Verdict, inspect
 from workstead._runtime.router.proof import Proof
@@ -50,7 +53,12 @@ class Planner:
         # Whether a command may write must not depend on where it happens to run.
         peers = (b for b in self._emulated.values() if not self._container or b.read_only == self._container.read_only)
         self._isolate = next(peers, None)
-        self._installed: tuple[int, set[str] | None] = (-1, None)  # as of a revision
+        self._installed: dict[str, tuple[int, set[str] | None]] = {}  # by folder, as of a revision
+
+    def image_env(self, backend: Backend) -> Mapping[str, str]:
+        """A backend that could have an image goes by its own, and any other by that of the container of `auto`."""
+        image = contents_for(backend if hasattr(backend, "_contents") else self._container, self._mirror.home)
+        return image.env if image else {}
 
     def plan(self, request: Request, has_input: bool) -> Plan:
         if request.backend == "auto":
@@ -83,7 +91,7 @@ class Planner:
             if obstacle:
                 return Plan(isolate, "the workspace has no container", notice=_unproved(verdict.obstacle))
             return Plan(isolate, "the workspace has no container", fallback=isolate, proof=verdict.proof)
-        if obstacle := obstacle or self._replaced(verdict, container):
+        if obstacle := obstacle or self._replaced(request, verdict, container):
             return Plan(container, obstacle)
         if self._mirror.tenancy.busy:
             return Plan(container, JOINS_CONTAINER)
@@ -95,7 +103,7 @@ class Planner:
         from workstead._runtime.router.artifacts import COMMAND, beyond_the_isolate, uses_artifacts
 
         custom = isolate._own_programs
-        verdict = inspect(request.source, request.env, {COMMAND, *custom})
+        verdict = inspect(request.source, self._unusual_env(request, isolate), {COMMAND, *custom})
         is_surely_run = verdict.proof is not None and COMMAND in verdict.programs
         if COMMAND in custom or not (is_surely_run or uses_artifacts(request.source)):
             return None
@@ -114,21 +122,37 @@ class Planner:
         return fault and _refusal_for(fault, isolate)
 
     def _inspect(self, request: Request, isolate: BashBackend) -> Verdict:
-        return inspect(request.source, request.env, isolate._own_programs)
+        return inspect(request.source, self._unusual_env(request, isolate), isolate._own_programs)
 
-    def _replaced(self, verdict: Verdict, container: BashBackend) -> str | None:
-        """A program that comes earlier on the container's PATH than GNU's."""
+    def _unusual_env(self, request: Request, isolate: BashBackend) -> Mapping[str, str]:
+        """Less an image's PATH, which `_replaced` judges by what is on it."""
+        return {name: value for name, value in self.image_env(isolate).items() if name != "PATH"} | request.env
+
+    def _replaced(self, request: Request, verdict: Verdict, container: BashBackend) -> str | None:
+        """A program that comes earlier on the container's PATH than GNU's, or that its image has in place of GNU's."""
         for program in verdict.programs.intersection(container._own_programs):
             return f"a toolchain has its own {program}"
+        folders: Sequence[str] = [USER_PROGRAMS]
+        if image := contents_for(container, self._mirror.home):
+            if "PATH" in request.env:
+                return "the variable PATH could change its answer"
+            for difference in filter(None, map(image.difference, sorted(verdict.programs))):
+                return difference
+            folders = image.changing_folders
+        return next(filter(None, (self._installed_in(folder, verdict) for folder in folders)), None)
+
+    def _installed_in(self, folder: str, verdict: Verdict) -> str | None:
+        if not f"{folder}/".startswith(("/workspace/", "/home/agent/")) or ".." in folder.split("/"):
+            return f"the image has {folder} on its PATH"
         tree = self._ledger.store.tree()
-        revision, installed = self._installed
+        revision, installed = self._installed.get(folder, (-1, None))
         if revision != tree.revision:
-            installed = _installed_programs(tree)
-            self._installed = tree.revision, installed
+            installed = _installed_programs(tree, folder)
+            self._installed[folder] = tree.revision, installed
         if installed is None:
-            return f"{USER_PROGRAMS} is not a plain directory"
+            return f"{folder} is not a plain directory"
         for program in verdict.programs.intersection(installed):
-            return f"{USER_PROGRAMS} has its own {program}"
+            return f"{folder} has its own {program}"
         return None
 
     def _no_such(self, id: str) -> Exception:
@@ -141,11 +165,11 @@ class Planner:
         return NotFoundError(f"No backend answers to {id!r}. Name one of: {', '.join(self._backends)}.")
 
 
-def _installed_programs(tree: Tree) -> set[str] | None:
+def _installed_programs(tree: Tree, folder: str) -> set[str] | None:
     """The names among the agent's own programs, or None if that cannot be told."""
     node = tree.root
-    for name in USER_PROGRAMS.encode().split(b"/")[1:]:
-        if (found := tree.lookup(node, name)) is None:
+    for name in PurePosixPath(folder).parts[1:]:
+        if (found := tree.lookup(node, os.fsencode(name))) is None:
             return set()
         if not (node := found).is_dir:
             return None

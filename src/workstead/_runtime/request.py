@@ -66,7 +66,7 @@ class Request(NamedTuple):
                 raise InvalidArgumentError(f"args must be a JSON value: {error}.") from None
         files = () if secret_files is None else _checked_files(secret_files)
         return cls(
-            source, backend, cwd, _checked_environment(env or {}), args, None if timeout == math.inf else timeout, files
+            source, backend, cwd, checked_environment(env or {}), args, None if timeout == math.inf else timeout, files
         )
 
     def running(self, source: str) -> "Request":
@@ -90,7 +90,7 @@ def _checked_files(files: Mapping[str, str | bytes]) -> tuple[tuple[str, bytes],
     return found
 
 
-def _checked_environment(env: Mapping[str, str]) -> dict[str, str]:
+def checked_environment(env: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(env, Mapping):
         raise InvalidArgumentError("env maps names to values, as in {'CI': 'true'}.")
     total = 0

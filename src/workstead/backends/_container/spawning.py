@@ -19,6 +19,18 @@ SOURCE_FD = 63
 BARRIER_FD = 62
 # With one of these in its environment, bash might skip BASH_ENV, or run something before it.
 _CHANGES_STARTUP = (b"BASH", b"LD_", b"POSIX", b"SHELLOPTS=", b"SSH", b"_=", b"GCONV_PATH=")
+LENT = "/opt/workstead/lent"  # the host's programs, for an image that lacks them
+
+
+def lent_command(program: str, name: str | None = None) -> list[str]:
+    top = f"{LENT}/{program}"
+    return [f"{top}/ld.so", "--library-path", f"{top}/lib", "--argv0", name or program, f"{top}/bin/{program}"]
+
+
+def command_for(path: str) -> list[bytes]:
+    """What starts the system's program, or the one that is lent in its place."""
+    program = os.path.basename(path)
+    return [word.encode() for word in (lent_command(program) if os.path.isdir(f"{LENT}/{program}") else [path])]
 
 
 def spawn(request: int, stdin: int, stdout: int, stderr: int, terminal: Callable[[bytes], Terminal]) -> int:
@@ -34,10 +46,10 @@ def spawn(request: int, stdin: int, stdout: int, stderr: int, terminal: Callable
         os.ftruncate(request, len(source))
         descriptors.append((request, SOURCE_FD))
         source = b'eval "exec %d<&-; $(</proc/self/fd/%d)"' % (SOURCE_FD, SOURCE_FD)
-    arguments = [b"bash", b"-c", source]
+    arguments = [b"-c", source]
     if any(variable.startswith(_CHANGES_STARTUP) for variable in variables):
-        arguments = [b"bash", b"-c", b'exec /usr/bin/env -i -- "$@"', b"bash", *variables, b"/bin/bash", b"-c", source]
-        arguments, variables = [*arguments, b"bash"], []
+        afresh = [*command_for("/usr/bin/env"), b"-i", b"--", *variables, *command_for("/bin/bash"), *arguments]
+        arguments, variables = [b"-c", b'exec "$@"', b"bash", *afresh, b"bash"], []
     os.chdir(cwd)
     try:
         actions: list[Action] = [(os.POSIX_SPAWN_DUP2, *pair) for pair in descriptors]
@@ -56,12 +68,13 @@ def spawn_limited(arguments: list[bytes], variables: list[bytes], actions: list[
     """
     own = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
     limit = min((size for size in (largest_file, own) if 0 <= size < 1 << 63), default=resource.RLIM_INFINITY)
+    program, *options = command_for("/bin/bash")
     barrier, release = os.pipe()
     try:
         os.write(release, b"exec %d<&-; unset BASH_ENV; : bash" % BARRIER_FD)  # the last puts `$_` back
         pid = os.posix_spawn(
-            "/bin/bash",
-            arguments,
+            program,
+            [b"bash", *options, *arguments],
             dict(variable.split(b"=", 1) for variable in [*variables, b"BASH_ENV=/proc/self/fd/%d" % BARRIER_FD]),
             file_actions=[*actions, (os.POSIX_SPAWN_DUP2, barrier, BARRIER_FD)],
             setsid=True,

@@ -4,7 +4,9 @@ import glob
 import importlib.util
 import marshal
 import os
+import shlex
 import sys
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -40,7 +42,7 @@ _PUBLIC_IN_ETC = (
     "ssl/openssl.cnf",
     "terminfo",
 )
-_GENERATED = {
+GENERATED = {
     "/etc/passwd": f"agent:x:{USER_ID}:{USER_ID}::/home/agent:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
     "/etc/group": f"agent:x:{USER_ID}:\nnogroup:x:65534:\n",
     "/etc/hostname": "workstead\n",
@@ -78,28 +80,37 @@ def host_system(home: Path) -> System:
         if not os.path.islink(folder) and os.path.isdir(folder) and _has_entries(folder):
             mounts += hidden(folder)
 
-    files = {path: text.encode() for path, text in _GENERATED.items()}
-    files[environment.BUNDLE], files[environment.AUTHORITY] = container_trust(home)
-    files[environment.NODE_PRELOAD] = Path(__file__).with_name("fetch.cjs").read_bytes()
-    files |= _supervisor()
+    files = {path: text.encode() for path, text in GENERATED.items()} | own_files(home)
     python = next(([path] for path in SYSTEM_PYTHONS if _is_visible(path)), None)
     if python is None:
         python = [f"{OWN}/bin/python3"]
         mounts += ["--ro-bind", sys.base_prefix, f"{OWN}/python"]
         lent = f"{OWN}/python/bin/python{sys.version_info.major}.{sys.version_info.minor}"
-        files[python[0]] = _script(f'PYTHONHOME={OWN}/python LD_LIBRARY_PATH={OWN}/python/lib exec {lent} "$@"')
+        files[python[0]] = script(f'PYTHONHOME={OWN}/python LD_LIBRARY_PATH={OWN}/python/lib exec {lent} "$@"')
     # These come last on PATH, so they serve only where the system has nothing by the name.
-    files[f"{OWN}/bin/python"] = _script('exec python3 "$@"')
+    files[f"{OWN}/bin/python"] = script('exec python3 "$@"')
     pip = 'exec python3 -m pip "$@"'
     if not any(_is_visible(f"{folder}/pip3") for folder in ("/usr/bin", "/usr/local/bin")) and (own := _own_pip()):
         mounts += ["--ro-bind", own, f"{OWN}/lib/pip"]
         pip = f'exec python3 {OWN}/lib/pip/__pip-runner__.py "$@"'
-    files[f"{OWN}/bin/pip"] = files[f"{OWN}/bin/pip3"] = _script(pip)
-    files[f"{OWN}/bin/artifacts"] = _script(f"echo 'artifacts: {_NO_ARTIFACTS}' >&2; exit 1")
-    files[f"{OWN}/bin/git-remote-artifact"] = _script(f"echo 'fatal: {_NO_ARTIFACTS}' >&2; exit 128")
+    files[f"{OWN}/bin/pip"] = files[f"{OWN}/bin/pip3"] = script(pip)
     if git := next(filter(_is_visible, ("/usr/local/bin/git", "/usr/bin/git")), None):
-        files[f"{OWN}/git/bin/git"] = Path(__file__).with_name("git.sh").read_bytes().replace(b"@GIT@", git.encode())
+        files[f"{OWN}/git/bin/git"] = git_script(git)
     return System(mounts, files, python)
+
+
+def own_files(home: Path, bundles: Iterable[Path] = ()) -> dict[str, bytes]:
+    """What every container has in `OWN`, whatever its system."""
+    files = dict(_supervisor())
+    files[environment.BUNDLE], files[environment.AUTHORITY] = container_trust(home, bundles)
+    files[environment.NODE_PRELOAD] = Path(__file__).with_name("fetch.cjs").read_bytes()
+    files[f"{OWN}/bin/artifacts"] = script(f"echo 'artifacts: {_NO_ARTIFACTS}' >&2; exit 1")
+    files[f"{OWN}/bin/git-remote-artifact"] = script(f"echo 'fatal: {_NO_ARTIFACTS}' >&2; exit 128")
+    return files
+
+
+def git_script(git: str) -> bytes:
+    return Path(__file__).with_name("git.sh").read_bytes().replace(b"@GIT@", os.fsencode(shlex.quote(git)))
 
 
 @cache
@@ -137,5 +148,5 @@ def _own_pip() -> str | None:
     return os.path.dirname(spec.origin) if spec and spec.origin else None
 
 
-def _script(line: str) -> bytes:
+def script(line: str) -> bytes:
     return f"#!/bin/sh\n{line}\n".encode()

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from workstead._host.timers import Timer
 from workstead._runtime.job import Job
-from workstead._runtime.request import ENVIRONMENT
 from workstead._runtime.result import Image, Stream
 from workstead._runtime.signals import NOT_FATAL
 from workstead.backends._kernel.inside import frames
@@ -32,7 +31,7 @@ class ClientJob(Job):
     def __init__(self, job: Job, command: str, cell: bytes) -> None:
         self.__dict__ = job.__dict__
         # The interpreter inherits these from the first client, so they are no one cell's.
-        self.source, self.cwd, self.env, self._largest_file = command, "/workspace", dict(ENVIRONMENT), None
+        self.source, self.cwd, self.env, self._largest_file = command, "/workspace", dict(job._defaults), None
         self._job = job
         self._unsent = frames.pack(frames.CELL, cell)
         self._reader: frames.Reader | None = frames.Reader()

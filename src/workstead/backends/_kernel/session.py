@@ -8,7 +8,6 @@ from pathlib import Path
 
 from workstead._errors import InvalidArgumentError
 from workstead._runtime.job import BackendDiedError, Job
-from workstead._runtime.request import ENVIRONMENT
 from workstead.backends._container.lifetime import Settings
 from workstead.backends._container.session import Containers, ContainerSession
 from workstead.backends._container.system import OWN
@@ -18,6 +17,11 @@ from workstead.backends._kernel.turns import Turns
 _PACKAGE = f"{OWN}/kernel/workstead_kernel"
 _RESET = re.compile(r"\A(\s*)%reset(?: -f)?[ \t]*(?=\r?\n|\Z)")
 _HAS_RUN = b"a cell has run"
+_NOT_FOUND = 127
+_NO_PYTHON = (
+    "The kernel needs python3, and its image has none on PATH. Build the image with Python 3.8 or newer, "
+    "or use the python backend, which needs none."
+)
 _NO_SECRET_FILES = (
     "The kernel takes no secret_files, since its variables would keep them past the run. "
     "Use the container backend, or grant a secret with ws.secrets."
@@ -74,7 +78,7 @@ class KernelSession:
 
     def _cell(self, job: Job, source: str) -> bytes:
         env = self._container.environment(job) | {"PWD": job.cwd}
-        given = {"PWD", *(name for name, value in job.env.items() if ENVIRONMENT.get(name) != value)}
+        given = {"PWD", *(name for name, value in job.env.items() if job._defaults.get(name) != value)}
         cell = {
             "source": source,
             "args": job.args,
@@ -95,6 +99,9 @@ def _outcome(job: Job, client: ClientJob, exit_code: int) -> int:
     if client.cells_before is None:
         if client.signals or job._run._signals.killed:
             return 128 + (signal.SIGKILL if job._run._signals.killed else client.signals[0])
+        if exit_code == _NOT_FOUND and "python3: not found" in client.complaint:
+            job._explain(_NO_PYTHON)
+            return exit_code
         raise BackendDiedError(f"it did not start ({client.complaint or f'exit code {exit_code}'})")
     if client.is_killed:
         job._explain(
