@@ -225,3 +225,19 @@ def test_env_that_no_process_can_have_is_an_error(home):
         workstead.open("n", backends=[Container(image="nul")]) as ws,
     ):
         ws.run("true")
+
+
+@on("debian", "bare", isolation="gvisor")
+def test_under_gvisor(ws):
+    assert said(ws, "[ ! -e /usr/bin/cc ] && bash -c 'echo $HOME' > f; echo $(<f)") == "/home/agent\n"
+    assert ws.fs.read_text("f") == "/home/agent\n"
+
+
+def test_its_time_zone_and_its_authorities_hold(home, tmp_path):
+    authority = make_certificates(tmp_path).authority
+    files = {"/etc/ssl/certs/ca-certificates.crt": authority}
+    pull(home, "eastern", [debian_layer(), layer(files)], USUAL_ENV | {"TZ": "JST-9"})
+    with workstead.open("eastern", backends=[Shell(), Container(image="eastern")]) as ws:
+        said(ws, "touch -d '2001-02-03 20:00 UTC' f")
+        assert "Feb  4  2001" in ws.run("ls -l f").stdout
+        assert authority.read_text() in said(ws, "cat $SSL_CERT_FILE")
