@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from workstead._cli.command import JSON, command, print_json
@@ -10,6 +11,7 @@ from workstead._errors import Error
 from workstead._home.layout import Layout
 from workstead._workspace.opening import open
 from workstead._workspace.workspace import Workspace
+from workstead.backends import Container
 
 _PROGRAMS = {
     "python": "python3",
@@ -58,6 +60,7 @@ def _examine(layout: Layout) -> Iterator[Finding]:
                 yield from _limits(ws)
                 problem = missing_fuse()
                 yield Finding("fuse", "absent" if problem else "ok", problem or "its library and device are there")
+                yield _gvisor(bench)
                 yield _gpus()
                 yield from _image_tools()
                 yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
@@ -86,6 +89,16 @@ def _limits(ws: Workspace) -> Iterator[Finding]:
         yield Finding(name, "ok" if words else "absent", words or f"no limit by default. {GET_CGROUPS}.")
     scratch = session._mirror.ledger.authority.rules.max_scratch
     yield Finding("/tmp", "ok", f"{scratch / (1 << 30):g} GiB by default, by the policy's quota and watchdog")
+
+
+def _gvisor(home: Path) -> Finding:
+    from workstead.backends._container.gvisor import runsc
+
+    if problem := runsc.missing():
+        return Finding("gvisor", "absent", problem)
+    with open("gvisor", home=home, backends=[Container(id="gvisor", isolation="gvisor")]) as ws:
+        ws.fs.write_text("probe", "works")
+        return _try_backend(ws, "gvisor", runsc.advice() or f"runsc {runsc.version()}", is_optional=True)
 
 
 def _gpus() -> Finding:

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from workstead._cli.command import JSON, argument, command, print_json, working
-from workstead._errors import InvalidArgumentError
+from workstead._cli.command import JSON, argument, command, print_json, say, working
+from workstead._errors import Error, InvalidArgumentError
 from workstead._home.home import Home
 from workstead._home.layout import Layout
 from workstead._home.names import Name
@@ -37,8 +37,18 @@ _FORMS = {
     argument("--build-arg", metavar="NAME=VALUE", action="append", help="build: a value for an ARG; may be repeated"),
     JSON,
 )
-def image(options: Namespace) -> None:
+def image(options: Namespace) -> int:
     _check_form(options)
+    try:
+        _act(options)
+    except Error as error:
+        for line in str(error).splitlines():  # it may quote a tool
+            say(line)
+        return 1
+    return 0
+
+
+def _act(options: Namespace) -> None:
     home, operands = Home(options.home), options.operands
     if options.action == "pull":
         print(home.pull_image(operands[0], name=options.name, plain_http=options.plain_http))

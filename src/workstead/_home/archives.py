@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from workstead._audit.recorder import Recorder
-from workstead._errors import FormatError, InvalidArgumentError
+from workstead._audit.warn import warn
+from workstead._errors import FormatError, InvalidArgumentError, NotFoundError
 from workstead._fs.ledger import Errand
 from workstead._fs.mirror import bell
 from workstead._fs.mirror.tenancy import Tenancy
@@ -16,8 +17,9 @@ from workstead._fs.mounts.urls import local_path, without_secrets
 from workstead._fs.paths import DURABLE_TREES
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
-from workstead._home.pins import pinning
+from workstead._home.pins import pinning, pins_in
 from workstead._host.directory import sync, write_atomically
+from workstead._images import Images
 from workstead._store import Store
 from workstead._store.flatten import flatten
 from workstead._store.fsck import problems
@@ -56,8 +58,13 @@ def unarchive(layout: Layout, name: Name, source: str, options: Mapping[str, Any
             raise FormatError(f"The archive {without_secrets(source)} is damaged, and was not opened. {problem}")
         sync(path)
         with closing(Store(path, str(name), path.parent)) as store:
-            # Its images may be pulled later.
-            pins.enter_context(pinning(layout, name, store.setting("backends"), present=False))
+            backends = store.setting("backends")
+        pins.enter_context(pinning(layout, name, backends, present=False))
+        for digest in pins_in(backends):
+            try:
+                Images(layout.path).resolve(digest)
+            except NotFoundError as error:
+                warn(f"{name} can run nothing yet. {error}")
 
     with ExitStack() as pins:
         if layout.folder(name).exists() or not layout.create(name, write_database):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workstead._errors import BusyError, Error, NotFoundError
+from workstead._fs.mirror import seal
 from workstead._fs.mirror.directory import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.mounted import CACHES
@@ -113,6 +114,7 @@ class Collector:
             with suppress(FileNotFoundError), Tenancy(folder).ownership as ownership:
                 if total > self._directory_bytes and ownership.acquire(wait=False):
                     (folder / INDEX).unlink(missing_ok=True)
+                    seal.take_off(folder / INDEX)
                     self._layout.discard(folder / DIRECTORY)
                     size -= self._keep_fetched_if_open(name)
                     total -= size

@@ -94,6 +94,7 @@ def collect(layout: Layout) -> Iterator[tuple[str, int]]:
             size = images.facts(digest)["size"]
             layout.discard(images.folder(digest))
         yield digest, size
+    pins.forget_deleted(layout)
 
 
 def _chosen_name(name: str) -> str:

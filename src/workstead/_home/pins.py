@@ -16,6 +16,8 @@ from workstead._host.directory import sync
 from workstead._images import Images
 from workstead._images.names import is_digest
 
+_USERS = "users"
+
 Described = list[dict[str, Any]] | None  # backends, as they are stored
 
 
@@ -61,10 +63,19 @@ def users(layout: Layout, digest: str) -> Iterator[str]:
             continue
         except (OSError, Error):
             yield f"the template {name} (perhaps: it cannot be read)"
-    marks = _marks(layout, digest)
-    for folder in [*marks.glob("*"), marks]:
-        with suppress(OSError):  # it has marks still
-            folder.rmdir()
+
+
+def forget_deleted(layout: Layout) -> None:
+    """Remove the marks of workspaces that are gone."""
+    if not (folder := (images := Images(layout.path)).path / _USERS).exists():
+        return
+    with images.hold(alone=True):
+        for mark in list(folder.glob("*/*/*")):
+            if not layout.folder(Name(mark.parent.name, mark.name)).exists():
+                mark.unlink()
+        for path in [*folder.glob("*/*"), *folder.glob("*")]:
+            with suppress(OSError):  # it has marks still
+                path.rmdir()
 
 
 def _workspace_using(layout: Layout, name: Name, digest: str) -> str | None:
@@ -83,4 +94,4 @@ def _workspace_using(layout: Layout, name: Name, digest: str) -> str | None:
 
 
 def _marks(layout: Layout, digest: str) -> Path:
-    return Images(layout.path).path / "users" / digest.removeprefix("sha256:")
+    return Images(layout.path).path / _USERS / digest.removeprefix("sha256:")

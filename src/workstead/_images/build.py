@@ -8,13 +8,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from workstead._errors import InvalidArgumentError, file_error
+from workstead._errors import InvalidArgumentError, UnavailableError, file_error
 from workstead._images.catalog import LAYOUT, Images
 from workstead._images.names import repository
 from workstead._images.tools import ToolError, Tools
 from workstead._images.unpack import DRAFT_IMAGE
 
 _IGNORE_FILES = (".containerignore", ".dockerignore")
+_WORD = r"[a-z0-9][\w.-]*"
+_NEEDS_IDS = (
+    "Without root, buildah needs subordinate ids for RUN. Install the uidmap package, and give this user some: "
+    "`sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER`."
+)
 
 
 class Recipe:
@@ -39,7 +44,7 @@ class Recipe:
         buildah = ["buildah", f"--root={bench}/storage", f"--runroot={bench}/run", "--storage-driver=vfs"]
         if os.geteuid():  # who may have no subordinate ids to give files to
             buildah.append("--storage-opt=vfs.ignore_chown_errors=true")
-        (bench / "Dockerfile").write_bytes(self._text)
+        (recipe := bench / f"Dockerfile-{bench.name}").write_bytes(self._text)
         (bench / "ignore").write_bytes(self._ignored(images.path.parent))
         try:
             self._offer_bases(tools, images, buildah)
@@ -48,7 +53,7 @@ class Recipe:
                 "bud",
                 "--isolation=chroot",
                 "--format=docker",  # the other ignores SHELL
-                f"--file={bench}/Dockerfile",
+                f"--file={recipe.name}",  # relative, since it would be split at a comma
                 f"--ignorefile={bench}/ignore",
                 f"--iidfile={bench}/built",
                 *(f"--build-arg={name}={value}" for name, value in self._args.items()),
@@ -56,6 +61,8 @@ class Recipe:
             )
             tools.run(*buildah, "push", (bench / "built").read_text().removeprefix("sha256:"), f"oci:{DRAFT_IMAGE}")
         except ToolError as error:
+            if os.geteuid() and "supplemental groups" in str(error):
+                raise UnavailableError(_NEEDS_IDS) from None
             raise InvalidArgumentError(f"The build of {called} failed. {error}") from None
         finally:
             if os.geteuid():  # files of subordinate ids can be removed only from inside their namespace
@@ -64,11 +71,12 @@ class Recipe:
 
     def _offer_bases(self, tools: Tools, images: Images, buildah: list[str]) -> None:
         """Load each of the home's images that is mentioned at all: which of them `FROM` means is for buildah to say."""
-        text = re.sub(r"(?m)^\s*#.*", "", self._text.decode(errors="replace"))
-        words = set(re.findall(r"[a-z0-9][\w.-]*", " ".join([text, *self._args.values()])))
+        text = re.sub(r"(?m)^[ \t]*#.*", "", self._text.decode(errors="replace"))
+        words = set(re.findall(_WORD, " ".join([text, *self._args.values()]))) | {"docker.io", "library"}
         with images.hold():
             for name, digest in images.names().items():
-                if "@" not in name and repository(name).rpartition("/")[2] in words:
+                # All of its parts, or buildah would take acme/python for python.
+                if "@" not in name and words.issuperset(re.findall(_WORD, repository(name))):
                     link = tools.bench / f"base-{os.urandom(4).hex()}"
                     link.symlink_to(images.folder(digest) / LAYOUT)
                     loaded = tools.output(*buildah, "pull", "--quiet", f"oci:{link.name}").decode().split()[-1]

@@ -1,6 +1,7 @@
 """Where an image is pulled from: a registry, or an archive or OCI layout on this machine."""
 
 import errno
+import gzip
 import hashlib
 import lzma
 import os
@@ -11,12 +12,13 @@ import zlib
 from pathlib import Path
 from typing import Protocol
 
-from workstead._errors import FormatError, InvalidArgumentError, UnavailableError, file_error
+from workstead._errors import Error, FormatError, InvalidArgumentError, UnavailableError, file_error
 from workstead._images.names import checked_name, is_digest, repository
 from workstead._images.tools import ToolError, Tools
-from workstead._images.unpack import DRAFT_IMAGE
+from workstead._images.unpack import DRAFT_IMAGE, this_platform
 
 _ARCHIVE_SUFFIX = r"(\.(tar|tgz|gz|bz2|xz|zst|oci))+$"
+_NO_PLATFORM = "no image found in"  # the manifest list, or the image index
 # umoci reads no zstd, and an OCI layout holds no signatures.
 _COPY = ("copy", "--remove-signatures", "--dest-compress-format=gzip", "--dest-compress-level=1")
 
@@ -77,10 +79,14 @@ class Registry:
         except ToolError as error:
             raise self._failed(error) from None
 
-    def _failed(self, error: ToolError) -> UnavailableError:
+    def _failed(self, error: ToolError) -> Error:
+        if _NO_PLATFORM in str(error):
+            return _wrong_platform(self.called)
         advice = "Check its name and the network, and try again."
         if "HTTP response to HTTPS client" in str(error):
             advice = "The registry speaks plain HTTP: allow that with --plain-http, or plain_http=True."
+        elif re.search("(?i)digest did not match|does not match provided", str(error)):
+            advice = "What came does not match its digest: try again, or push it to the registry again."
         elif re.search("unauthorized|authentication required|denied", str(error)):
             advice = "Check its name, and sign in with `skopeo login` or `docker login`."
         return UnavailableError(f"{self.called} could not be pulled. {advice} {error}")
@@ -90,8 +96,14 @@ class Local:
     def __init__(self, path: Path, member: str = "") -> None:
         self.called = str(path)
         self._path = path.expanduser().absolute()
-        self._transport = self._kind()
-        self._reference = f"{self._transport}:source" + (f":{member}" if member else "")
+        if not self._path.exists():
+            raise file_error(errno.ENOENT, self.called)
+        self._member = member
+        self._transport = ""  # known once it is placed
+
+    @property
+    def _reference(self) -> str:
+        return f"{self._transport}:source" + (f":{self._member}" if self._member else "")
 
     def default_name(self) -> str:
         stem = re.sub(_ARCHIVE_SUFFIX, "", Path(os.path.normpath(self._path)).name.lower())
@@ -101,7 +113,7 @@ class Local:
             raise InvalidArgumentError(f"{stem!r} cannot name an image. Give a name, with --name or name=.") from None
 
     def digest(self, tools: Tools) -> str:
-        (tools.bench / "source").symlink_to(self._path)
+        self._transport = self._place(tools.bench / "source")
         try:
             return _digest(tools, self._reference)
         except ToolError as error:
@@ -113,33 +125,52 @@ class Local:
         except ToolError as error:
             raise self._failed(error) from None
 
-    def _kind(self) -> str:
-        if not self._path.exists():
-            raise file_error(errno.ENOENT, self.called)
-        if (self._path / "oci-layout").is_file():
-            return "oci"
+    def _place(self, source: Path) -> str:
+        """Put it on the workbench, and return skopeo's word for its kind."""
         names = set()
         if self._path.is_file():
-            with self._path.open("rb") as file:
-                try:
-                    with tarfile.open(fileobj=file) as archive:
-                        names = {posixpath.normpath(member.name) for member in archive}
-                except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError):
-                    raise FormatError(
-                        f"{self.called} is cut short, or is no tar archive (plain, gzip, bzip2 or xz). Save it again."
-                    ) from None
+            try:
+                _decompress(self._path, source)
+                with tarfile.open(source, "r:") as archive:
+                    names = {posixpath.normpath(member.name) for member in archive}
+            except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError):
+                raise FormatError(
+                    f"{self.called} is damaged, or is no tar archive (plain, gzip, bzip2 or xz). Save it again."
+                ) from None
+        elif (self._path / "oci-layout").is_file():
+            source.symlink_to(self._path)
+            return "oci"
         if "manifest.json" in names:  # first, since Docker's also have an OCI index, of platforms that they may lack
             return "docker-archive"
         if "oci-layout" in names:
             return "oci-archive"
-        raise FormatError(f"{self.called} holds no image. Give an OCI layout, or what `docker save` writes.")
+        raise FormatError(f"{self.called} holds no image. Give an OCI layout, or a file that `docker save` wrote.")
 
-    def _failed(self, error: ToolError) -> Exception:
+    def _failed(self, error: ToolError) -> Error:
+        if _NO_PLATFORM in str(error):
+            return _wrong_platform(self.called)
         if re.search("more than one image|expected 1 item", str(error)):
             return InvalidArgumentError(
                 f"{self.called} holds several images. Choose one: {self._transport}:{self.called}:NAME."
             )
         return FormatError(f"{self.called} could not be read as an image. {error}")
+
+
+def _decompress(path: Path, plain: Path) -> None:
+    # skopeo would do this again for each layer, and fails on some sound gzip files.
+    with path.open("rb") as file, tarfile.open(fileobj=file) as archive:
+        if (content := archive.fileobj) is file:
+            plain.symlink_to(path)
+            return
+        content.seek(0)
+        with plain.open("wb") as copy:
+            copy.writelines(iter(lambda: content.read(1 << 20), b""))
+
+
+def _wrong_platform(called: str) -> Error:
+    return InvalidArgumentError(
+        f"{called} has no image for this machine, which is {this_platform()}. Get one that has."
+    )
 
 
 def _digest(tools: Tools, *arguments: str) -> str:

@@ -49,8 +49,10 @@ class Tools:
     def __init__(self, bench: Path) -> None:
         self.bench = bench
         (temporary := bench / "tmp").mkdir()
-        self._env = os.environ | {"TMPDIR": str(temporary), "XDG_DATA_HOME": str(temporary)}
-        self.skopeo = ["skopeo", "--tmpdir", str(temporary)]
+        self._env = os.environ | dict.fromkeys(("TMPDIR", "XDG_DATA_HOME", "XDG_CACHE_HOME"), str(temporary))
+        for name in filter(os.environ.get, ("REGISTRY_AUTH_FILE", "DOCKER_CONFIG")):
+            self._env[name] = os.path.abspath(os.environ[name])
+        self.skopeo = ["skopeo", "--tmpdir", temporary.name]
 
     def output(self, *argv: str) -> bytes:
         done = subprocess.run(argv, cwd=self.bench, env=self._env, stdin=subprocess.DEVNULL, capture_output=True)

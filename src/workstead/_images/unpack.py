@@ -20,6 +20,10 @@ DRAFT_IMAGE = f"{DRAFT}/{LAYOUT}:image"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386", "loongarch64": "loong64"}
 
 
+def this_platform() -> str:
+    return f"linux/{_ARCHITECTURES.get(platform.machine(), platform.machine())}"
+
+
 def manifest_digest(draft: Path) -> str:
     return str(json.loads((draft / LAYOUT / "index.json").read_bytes())["manifests"][0]["digest"])
 
@@ -39,7 +43,7 @@ def unpack(tools: Tools, called: str) -> None:
     announce("Unpacking")
     try:
         # Rootless even for root: every file is then this user's, and a device becomes an empty file.
-        tools.run("umoci", "raw", "unpack", "--rootless", "--image", DRAFT_IMAGE, f"{DRAFT}/{ROOT}")
+        tools.run("umoci", "--log=error", "raw", "unpack", "--rootless", "--image", DRAFT_IMAGE, f"{DRAFT}/{ROOT}")
     except ToolError as error:
         raise FormatError(f"{called} could not be unpacked. {error}") from None
     size = _make_plain(draft / ROOT) + sum(blob.stat().st_size for blob in draft.glob(f"{LAYOUT}/blobs/*/*"))
@@ -52,10 +56,9 @@ def _blob(draft: Path, digest: str) -> Any:
 
 
 def _require_this_platform(system: str, architecture: str, called: str) -> None:
-    here = _ARCHITECTURES.get(platform.machine(), platform.machine())
-    if (system, _ARCHITECTURES.get(architecture, architecture)) != ("linux", here):
+    if f"{system}/{_ARCHITECTURES.get(architecture, architecture)}" != (here := this_platform()):
         raise InvalidArgumentError(
-            f"{called} is for {system}/{architecture}, and this machine is linux/{here}. Get an image for that."
+            f"{called} is for {system}/{architecture}, and this machine is {here}. Get an image for that."
         )
 
 
