@@ -41,7 +41,7 @@ class Launch:
         self._made.append(memory_file(data))
         return str(self._made[-1])
 
-    def start(self, command: list[str], stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+    def start(self, command: list[str], *passed: int, stdin: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
         """The calling thread must outlive the container: `--die-with-parent` follows the thread, not the process.
 
         bubblewrap gets both ends of the pipe `info`. If we died and left it no reader, SIGPIPE would end it half way,
@@ -62,7 +62,7 @@ class Launch:
             stdin=stdin,
             stdout=harness.undertaker,
             stderr=subprocess.PIPE,
-            pass_fds=[harness.control, harness.info, harness.info_read, *self._made],
+            pass_fds=[*passed, harness.info, harness.info_read, *self._made],
             cwd="/",
             env={"PATH": os.defpath},
             start_new_session=True,

@@ -80,7 +80,7 @@ class Limiter:
                     f"{GET_CGROUPS}, or leave {name} out."
                 )
 
-    def _limit_data(self) -> str | None:
+    def _limit_data(self) -> str:
         """Not RLIMIT_AS: node and the JVM reserve far more than they use. Sanitizers may lift the default."""
         _lower(self._init, resource.RLIMIT_DATA, self.memory, for_good=bool(self._asked.memory))
         return f"{_size(self.memory)} for each process, by rlimit"
@@ -112,10 +112,11 @@ class Limiter:
     def events(self) -> Events:
         with self._lock:
             kills, refused, bombs = self._events
-            self._events = Events(
-                max(kills, self.groups.memory_kills()), max(refused, self.groups.refused_forks()), bombs
-            )
+            self._events = Events(max(kills, self._memory_kills()), max(refused, self.groups.refused_forks()), bombs)
             return self._events
+
+    def _memory_kills(self) -> int:
+        return self.groups.memory_kills()
 
     def notices(self, before: Events, now: Events) -> list[str]:
         said = []

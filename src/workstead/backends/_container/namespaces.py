@@ -32,7 +32,8 @@ class Namespaces:
             launch.options += [*_UNPRIVILEGED, "--seccomp", launch.descriptor_of(seccomp.program())]
             if os.geteuid() == 0:
                 launch.options += ["--remount-ro", "/proc"]  # root owns its files, and their modes are the host's
-            return launch.start([*walls.system.python, "-I", "-S", ENTRY, str(harness.control), str(harness.info_read)])
+            supervisor = [*walls.system.python, "-I", "-S", ENTRY, str(harness.control), str(harness.info_read)]
+            return launch.start(supervisor, harness.control)
 
     def explain_failure(self, stderr: str, walls: Walls) -> UnavailableError:
         return bubblewrap.explain_failure(stderr, walls)

@@ -22,7 +22,12 @@ from workstead.backends._container.outlets import CONNECTION, RELAY, Outlets, re
 
 _KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes
 _PIECE = 1 << 16
-_TERMINAL = b"terminal"
+_KEYLESS = b"keyless"
+_TERMINALS = (b"terminal", _KEYLESS)
+_NO_KEYS = (
+    "This runsc is too old for a terminal to act on Ctrl-C, Ctrl-Z or the end of input. "
+    "Send signals with kill(), or install a newer one: `workstead doctor` says which."
+)
 
 
 class Entrance(Protocol):
@@ -112,17 +117,19 @@ def _relay(job: Job, link: socket.socket, streams: dict[int, Stream], keys: File
     for fd in (*streams, link.fileno()):
         poller.register(fd, select.POLLIN)
     message, console, relayed = CONNECTION, None, None
-    while message in (CONNECTION, _TERMINAL):
+    while message in (CONNECTION, *_TERMINALS):
         for fd, _ in poller.poll():
             if fd == link.fileno():
                 message, fds = receive(link)
-                if message == _TERMINAL and job._run._terminal and not fds:
+                if message == _KEYLESS:
+                    job.notice(_NO_KEYS)
+                if message in _TERMINALS and job._run._terminal and not fds:
                     relayed = ours.enter_context(
                         closing(RelayedConsole(job, job._run._terminal, link, next(iter(streams))))
                     )
                     relayed.start()
                     _start_feeding(job, keys)
-                elif message == _TERMINAL and job._run._terminal:
+                elif message in _TERMINALS and job._run._terminal:
                     console = ours.enter_context(closing(Console(job, job._run._terminal, *fds)))
                     console.start()
                     poller.register(console.master, select.POLLIN)
@@ -163,7 +170,7 @@ def _feed(job: Job, fd: int) -> None:
 
 def _has_ended(link: socket.socket) -> bool:
     try:
-        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) not in (CONNECTION, RELAY, _TERMINAL)
+        return link.recv(64, socket.MSG_PEEK | socket.MSG_DONTWAIT) not in (CONNECTION, RELAY, *_TERMINALS)
     except BlockingIOError:
         return False
     except OSError:

@@ -21,6 +21,7 @@ from workstead.backends._container.limits import Limits
 from workstead.backends._container.system import OWN, USER_ID
 from workstead.backends._container.walls import Harness, Walls
 
+_LEAST_MEMORY = 128 << 20
 _BUNDLE = "/dev/gvisor"
 _ENTRY = f"{OWN}/start_in_gvisor.py"
 _FILTER = f"{OWN}/filter.bpf"
@@ -46,25 +47,32 @@ class Gvisor:
             raise UnavailableError(str(runsc.missing()))
         if walls.gpu_options:
             raise UnavailableError("GPUs cannot be passed into gVisor. Leave gpus out, or use isolation='namespaces'.")
+        if self.limiter.memory < _LEAST_MEMORY:
+            raise UnavailableError(f"gVisor needs a memory limit of {_LEAST_MEMORY >> 20} MiB or more. Raise it.")
         files = walls.system.files | _inside() | {_FILTER: seccomp.program(shielding_process_1=True)}
         with bubblewrap.Launch(walls._replace(system=walls.system._replace(files=files)), harness) as launch:
             launch.options += [*_PRIVILEGED, "--tmpfs", _BUNDLE, "--ro-bind", program, f"{_BUNDLE}/runsc"]
             launch.options += ["--file", launch.descriptor_of(self._spec(walls, harness)), f"{_BUNDLE}/config.json"]
-            # An old `runsc` passes in no descriptors but the standard three.
             command = [f"{_BUNDLE}/runsc", *_FLAGS, "run", "--bundle", _BUNDLE, "workstead"]
-            return launch.start(command, stdin=harness.control)
+            # An old `runsc` passes in only the standard descriptors, and each of its processes keeps them. The control
+            # socket must hang up the moment that gVisor's kernel dies, so it is sent in over one of those.
+            ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            with ours, theirs:
+                socket.send_fds(ours, [b"control"], [harness.control])
+                return launch.start(command, stdin=theirs.fileno())
 
     def _spec(self, walls: Walls, harness: Harness) -> bytes:
         access = "ro" if walls.read_only else "rw"
-        shared = {"/workspace": access, "/home/agent": access, "/tmp": "rw"}
+        shared = {"/workspace": access, "/home/agent": access, "/tmp": "rw"} | dict.fromkeys(_fixed_paths(walls), "ro")
         shm = ["mode=1777", f"size={harness.shared_memory}"]
+        settings = (USER_ID, self.limiter.pids, self.limiter.for_commands, _FILTER)
         spec = {
             "ociVersion": "1.0.2",
             "hostname": "workstead",
             "root": {"path": "/", "readonly": True},
             "process": {
                 "user": {"uid": 0, "gid": 0},  # who owns the files here. The supervisor renames this user
-                "args": [*walls.system.python, "-I", "-S", _ENTRY, str(USER_ID), str(self.limiter.pids), _FILTER],
+                "args": [*walls.system.python, "-I", "-S", _ENTRY, *map(str, settings)],
                 "env": [f"PATH={os.defpath}"],
                 "cwd": "/",
                 "capabilities": {},
@@ -87,12 +95,16 @@ class Gvisor:
         said = stderr.replace(str(walls.home), "<home>").strip()[-500:] or "it gave no reason"
         return UnavailableError(
             f"gVisor could not start, so nothing was run ({said}). It needs ptrace, nested user namespaces, "
-            f"about 64 MiB of the memory limit, and a `runsc` from December 2022 or later. {runsc.INSTALL}"
+            f"and a `runsc` from December 2022 or later. {runsc.INSTALL}"
         )
 
     def bind(self, init: int, ownership: int) -> None:
+        """gVisor lets commands reopen the supervisor's files, but no socket. So the lock stays unread in one."""
         self.limiter.bind(init)
-        socket.send_fds(self._control, [b"hold"], [ownership])
+        ours, theirs = self.limiter.open_tally()
+        with theirs:
+            socket.send_fds(ours, [b"lock"], [ownership])
+            socket.send_fds(self._control, [b"hold"], [theirs.fileno()])
 
     def prepare_streams(self, descriptors: list[int]) -> None:
         """To an old gVisor they are a stranger's, so /dev/stdout could not be opened. They have no name outside."""
@@ -110,6 +122,15 @@ class Gvisor:
             if stream.recv(1):
                 return socket.socket(fileno=stream.detach())
         return None
+
+
+def _fixed_paths(walls: Walls) -> list[str]:
+    """bubblewrap keeps these from change. gVisor is told too, or it would report a refused `chmod` as done."""
+    paths = []
+    for path in sorted({*walls.mounts, *walls.read_only_paths} - walls.hidden_in_mounts.keys()):
+        with suppress(UnicodeDecodeError):  # the specification is JSON
+            paths.append(path.decode())
+    return paths
 
 
 @cache

@@ -10,7 +10,7 @@ import posix
 import sys
 
 _ADDRESS = "\0workstead-kernel"  # abstract, so only this container's network has it
-_RLIMIT_LOCKS = 10  # the supervisor's mark
+_RLIMIT_LOCKS = 10
 _ATTEMPTS = 5
 
 
@@ -51,17 +51,28 @@ def wait_for_turn() -> "tuple[_socket.socket, int]":
     sys.exit("Python did not start")
 
 
+def mark_limit() -> int:
+    """The rlimit by which the supervisor tells which run a process belongs to."""
+    import resource
+
+    try:
+        resource.setrlimit(_RLIMIT_LOCKS, resource.getrlimit(_RLIMIT_LOCKS))
+    except ValueError:  # gVisor
+        return resource.RLIMIT_RSS
+    return _RLIMIT_LOCKS
+
+
 def kill_what_the_cell_started(interpreter: int) -> None:
     import resource
 
-    mark = resource.getrlimit(_RLIMIT_LOCKS)[0]
+    mark = resource.getrlimit(limit := mark_limit())[0]
     seen = {1, interpreter, posix.getpid()}
     for _ in range(20):  # again, for any that were forking at the time
         found = {int(name) for name in posix.listdir("/proc") if name.isdigit()} - seen
         seen |= found
         for pid in sorted(found):
             try:
-                if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == mark:
+                if resource.prlimit(pid, limit)[0] == mark:
                     posix.kill(pid, _signal.SIGKILL)
             except OSError:
                 continue

@@ -17,7 +17,7 @@ from . import frames, tracebacks, values
 from .cells import Cells
 from .figures import Figures
 from .imports import Imports
-from .keeper import RLIMIT_LOCKS, receive
+from .keeper import MARK_LIMIT, receive
 from .leftovers import Leftovers
 from .surroundings import Surroundings
 
@@ -59,7 +59,7 @@ class Interpreter:
         self.was_interrupted = False
         with socket.socket(fileno=client) as connection, suppress(OSError):
             connection.setblocking(True)  # whatever default timeout a cell has set
-            resource.setrlimit(RLIMIT_LOCKS, resource.prlimit(client_pid, RLIMIT_LOCKS))
+            resource.setrlimit(MARK_LIMIT, resource.prlimit(client_pid, MARK_LIMIT))
             connection.send(b"%d" % self.pid)
             return bool(connection.recv(16))
         return False

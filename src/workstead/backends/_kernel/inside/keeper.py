@@ -18,8 +18,9 @@ import termios
 from contextlib import ExitStack, suppress
 
 from . import frames
+from .client import mark_limit
 
-RLIMIT_LOCKS = 10  # the supervisor tells by it which run a process belongs to
+MARK_LIMIT = mark_limit()
 _PIECE = 1 << 16
 
 
@@ -151,6 +152,6 @@ def _send(host: int, kind: bytes, data: bytes) -> None:
 
 def main() -> None:
     os.setsid()  # not by `posix_spawn`, which cannot in conda's builds
-    resource.setrlimit(RLIMIT_LOCKS, (0, resource.getrlimit(RLIMIT_LOCKS)[1]))
+    resource.setrlimit(MARK_LIMIT, (0, resource.getrlimit(MARK_LIMIT)[1]))
     os.chdir("/")
     Keeper().serve()

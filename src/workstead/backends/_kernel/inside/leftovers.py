@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .keeper import RLIMIT_LOCKS
+from .keeper import MARK_LIMIT
 
 _BUFFERING = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
@@ -88,10 +88,10 @@ def _open_for_writing() -> set[tuple[int, int]]:
 
 
 def _has_processes(client_pid: int) -> bool:
-    mark = resource.getrlimit(RLIMIT_LOCKS)[0]
+    mark = resource.getrlimit(MARK_LIMIT)[0]
     for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - {1, os.getpid(), client_pid}:
         with suppress(OSError):
-            if resource.prlimit(pid, RLIMIT_LOCKS)[0] == mark:
+            if resource.prlimit(pid, MARK_LIMIT)[0] == mark:
                 with open(f"/proc/{pid}/cmdline", "rb") as file:
                     command = file.read()  # empty once it has ended
                 if command and b"multiprocessing.resource_tracker" not in command:

@@ -1,9 +1,13 @@
-"""The supervisor, as it is inside gVisor. Descriptors can come in but not go out, so its protocol differs:
+"""The supervisor, as it is inside gVisor. Descriptors can come in but not go out, so its protocol differs.
 
-control socket, from the host   `connect PORT`, `count`, `cull`, `freeze` or `thaw`, with a socket for the answer
-a run's link, to the host       `relay` in place of `connection`; `terminal` with no descriptors, after which the
-                                run's stdin and stdout carry the terminal's bytes
-a run's link, from the host     `relay`, with the socket for the oldest such connection; `size WINSIZE`
+    control socket, from the host   `hold`, with a socket to keep unread, on which to tally kills for memory;
+                                    `connect PORT`, `count`, `cull`, `freeze` or `thaw`, with a socket for the answer
+    a run's link, to the host       `relay` in place of `connection`; `terminal` with no descriptors, after which the
+                                    run's stdin and stdout carry the terminal's bytes; or `keyless`, which is the
+                                    same where gVisor is too old to act on Ctrl-C and Ctrl-D
+    a run's link, from the host     `relay`, with the socket for the oldest such connection; `size WINSIZE`
+
+The control socket itself arrives over standard input.
 """
 
 from __future__ import annotations
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from workstead.backends._container.gvisor.inside import streams, terminals
     from workstead.backends._container.gvisor.inside.crowd import Crowd
     from workstead.backends._container.gvisor.inside.flows import Waiters
+    from workstead.backends._container.gvisor.inside.memory import MemoryWatch
 else:
     import _signal as signal  # `signal` brings in `enum`, which is slow
 
@@ -29,13 +34,14 @@ else:
     import supervisor
     from crowd import Crowd
     from flows import Waiters
+    from memory import MemoryWatch
 
     handover, streams, terminals = map(supervisor.OnFirstUse, ("handover", "streams", "terminals"))
 
 _CLONE_NEWUSER = 0x10000000
 _PR_SET_NO_NEW_PRIVS, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 38, 22, 2
 _FIRST_MARK = 1 << 60
-_TERMINAL_MILLISECONDS = 50
+_TERMINAL_SECONDS = 0.05
 
 
 class RelayedRun(supervisor.Run):
@@ -67,8 +73,9 @@ class RelayedRun(supervisor.Run):
 class RelayingSupervisor(supervisor.Supervisor):
     mark_limit = resource.RLIMIT_RSS  # gVisor lets RLIMIT_LOCKS be neither set nor enforced, and this one only set
 
-    def __init__(self, control: int) -> None:
+    def __init__(self, control: int, memory: MemoryWatch) -> None:
         super().__init__(control, -1)
+        self.memory = memory
         self.waiters = Waiters(self.poller)
         self.relayed: dict[int, RelayedRun] = {}  # by link
         crowd = Crowd()
@@ -76,10 +83,12 @@ class RelayingSupervisor(supervisor.Supervisor):
 
     def ready(self) -> list[int]:
         self.waiters.removed.clear()
-        consoles = [run.console for run in self.relayed.values() if run.console]
-        for console in consoles:
-            console.repeat_end_of_input()
-        return [fd for fd, _ in self.poller.poll(_TERMINAL_MILLISECONDS if consoles else None)]
+        pause = self.memory.look() if self.runs or self.has_strays else None
+        for run in self.relayed.values():
+            if run.console:
+                run.console.repeat_end_of_input()
+                pause = min(pause or 0, _TERMINAL_SECONDS)
+        return [fd for fd, _ in self.poller.poll(None if pause is None else 1000 * pause)]
 
     def attend(self, fd: int) -> None:
         if fd in self.waiters.removed:
@@ -94,7 +103,9 @@ class RelayingSupervisor(supervisor.Supervisor):
         return self.relayed[link]
 
     def answer(self, message: bytes, fds: list[int]) -> None:
-        if fds and message.startswith(b"connect "):
+        if message == b"hold":
+            self.memory.tally = fds[0]
+        elif fds and message.startswith(b"connect "):
             streams.dial(self.waiters, int(message[8:]), fds[0])
         elif fds and message in self.questions:
             count = self.questions[message]()
@@ -102,7 +113,8 @@ class RelayingSupervisor(supervisor.Supervisor):
                 os.write(fds[0], b"%d" % count)
             except OSError:  # the host has given up waiting
                 pass
-            os.close(fds[0])
+            finally:
+                os.close(fds[0])
 
     def pass_connection(self) -> None:
         handover.pass_connection(self.proxy, self.link_connecting_from, self.offer)
@@ -151,12 +163,15 @@ def _install_filter(path: str, libc: ctypes.CDLL) -> None:
 
 
 def main() -> None:
-    user, pids, filter_path = sys.argv[1:]
+    user, pids, memory, filter_path = sys.argv[1:]
     libc = ctypes.CDLL(None, use_errno=True)
     _become(int(user), libc)
     _install_filter(filter_path, libc)
     resource.setrlimit(resource.RLIMIT_NPROC, (int(pids) + 1, int(pids) + 1))
     census.mark_limit = RelayingSupervisor.mark_limit
-    control = os.dup(0)
+    os.chmod("/dev", 0o555)  # gVisor's is in memory, and what was written there would be lost
+    first = _socket.socket(fileno=0)
+    _, (control,) = supervisor.receive(first)
+    first.detach()
     supervisor.settle(control)
-    RelayingSupervisor(control).serve()
+    RelayingSupervisor(control, MemoryWatch(libc, int(memory))).serve()

@@ -7,6 +7,8 @@ import fcntl
 import os
 import select
 import termios
+from contextlib import suppress
+from functools import lru_cache
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
@@ -19,19 +21,33 @@ else:
 _MOST_BUFFERED = 1 << 18  # more than gVisor holds for one terminal
 
 
+@lru_cache(maxsize=1)
+def _has_control_keys() -> bool:
+    """An old gVisor acts on neither Ctrl-C nor Ctrl-D. The second is the one that can be tried on nobody."""
+    master, slave = os.openpty()
+    try:
+        os.set_blocking(slave, False)
+        os.write(master, b"\x04")
+        return not os.read(slave, 1)
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(master)
+        os.close(slave)
+
+
 class RelayedTerminal(Terminal):
     def __init__(self, winsize: bytes, link: _socket.socket, waiters: Waiters, stdin: int, stdout: int) -> None:
         super().__init__(winsize, link, [])
         self._winsize = winsize
-        self._typed_raw = False
+        self._typed_raw = self._typed_line = False
+        os.set_blocking(self._slave, False)  # the command opens it anew
         self._output = Flow(waiters, self._master, stdout, lambda _: None)
         self._input = Flow(waiters, stdin, self._master, lambda _: None)
 
     def __exit__(self, *error: object) -> None:
-        try:
-            self._link.send(b"terminal", _socket.MSG_DONTWAIT)
-        except OSError:  # the host has gone, and its closed link is about to end the run
-            pass
+        with suppress(OSError):  # the host has gone, and its closed link is about to end the run
+            self._link.send(b"terminal" if _has_control_keys() else b"keyless", _socket.MSG_DONTWAIT)
 
     def resize(self, winsize: bytes) -> bool:
         """Whether that is a new size."""
@@ -48,11 +64,12 @@ class RelayedTerminal(Terminal):
         is_raw = not modes[3] & termios.ICANON
         self._typed_raw &= is_raw
         if not self._typed_raw and not unread.poll(0):
-            self._typed_raw = is_raw
-            try:
+            if self._typed_line:  # gVisor does not show that the last is unread, and two in a row block the reader
+                with suppress(OSError):
+                    os.read(self._slave, 1)
+            self._typed_raw, self._typed_line = is_raw, not is_raw
+            with suppress(OSError):
                 os.write(self._master, modes[6][termios.VEOF])
-            except OSError:
-                pass
 
     def finish(self) -> int:
         """The host reads the output to its end. Returns the master, for whatever is written after that."""
