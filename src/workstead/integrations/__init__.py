@@ -1,0 +1,1 @@
+"""Adapters for agent frameworks. Each module is named for its framework, and needs the extra of that name."""
