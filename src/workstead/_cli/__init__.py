@@ -6,12 +6,25 @@ import sys
 from collections.abc import Sequence
 
 from workstead import __version__
-from workstead._cli import artifacts, audit, doctor, execute, files, history, images, mount, rules, shell, workspaces
+from workstead._cli import (
+    artifacts,
+    audit,
+    compare,
+    doctor,
+    execute,
+    files,
+    history,
+    images,
+    mount,
+    rules,
+    shell,
+    workspaces,
+)
 from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
 # Importing one registers its commands.
-_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, images, mount, doctor)
+_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, images, mount, compare, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,56 @@
+"""`workstead compare`."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from workstead._cli.command import JSON, NAME, argument, command, print_json, workspace
+from workstead._errors import InvalidArgumentError
+
+
+@command(
+    "compare",
+    "run a list of commands on the isolate, the container and auto, and compare them",
+    NAME,
+    argument("commands", metavar="FILE", help="one command a line, or a .json list of them; - is standard input"),
+    argument("--cwd", metavar="PATH", help="default: /workspace"),
+    argument("--timeout", metavar="S", type=float, default=600, help="for each command (default: 600)"),
+    JSON,
+    failure_code=2,
+)
+def compare(options: Namespace) -> int:
+    from workstead._cli.compare import report
+    from workstead._cli.compare.trial import trials
+
+    commands, done = _commands_in(options.commands), []
+    with workspace(options) as ws:
+        for trial in trials(ws, commands, options.cwd, options.timeout or None):
+            done.append(trial)
+            if not options.json:
+                print(report.row(trial, heading=len(done) == 1), flush=True)
+    if options.json:
+        print_json(report.as_json(done))
+    else:
+        print(report.summary(done))
+    return int(any(trial.answers["auto"].verdict == "differs" for trial in done))
+
+
+def _commands_in(file: str) -> list[str]:
+    data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    try:
+        text = data.decode("utf-8-sig")
+        if file.lower().endswith(".json"):
+            commands = json.loads(text)
+        else:
+            lines = (line.removesuffix("\r") for line in text.split("\n"))
+            commands = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    except UnicodeDecodeError:
+        raise InvalidArgumentError(f"{file} is not UTF-8. Save it as that.") from None
+    except ValueError as error:
+        raise InvalidArgumentError(f"{file} is not JSON: {error}.") from None
+    if not (commands and isinstance(commands, list) and all(isinstance(each, str) for each in commands)):
+        raise InvalidArgumentError(f"{file} holds no commands. Give one a line, or a .json list of strings.")
+    if any("\0" in each for each in commands):
+        raise InvalidArgumentError(f"{file} has a NUL character, as UTF-16 does. Save it as UTF-8.")
+    return commands
