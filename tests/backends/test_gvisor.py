@@ -274,6 +274,25 @@ def test_a_runsc_that_cannot_start_is_an_error_with_its_words(ws, tmp_path, monk
     assert not ws.fs.exists("ran")
 
 
+@pytest.mark.parametrize(
+    "command", ["ls d 2>/dev/null | wc -l", "sh list 2>&1 | grep -x a | wc -l; sh list >/dev/null"]
+)
+def test_a_listing_is_right_or_says_why_not(ws, command):
+    succeed(ws, "mkdir d; touch d/a")
+    ws.fs.write_text("list", "ls d")
+    result = ws.run(command)
+    assert result.stdout == "1\n" or "`ls` and `stat` may fail" in said(result)
+    assert ("is old" in said(result)) == bool(runsc.advice())
+    assert ws.run("echo ls-files --stat os.stat tools").notices == []
+
+
+def test_an_old_runsc_is_logged_once(tmp_path, monkeypatch, caplog):
+    fake_runsc(tmp_path, monkeypatch, "echo runsc version 0.0~20230101.0")
+    runsc.warn_if_old()
+    runsc.warn_if_old()
+    assert [record.message for record in caplog.records] == [runsc.advice()]
+
+
 @pytest.mark.parametrize(("version", "is_old"), [("0.0~20221219.0", True), ("release-20250113.0", False), ("", False)])
 def test_an_old_runsc_is_told_apart(tmp_path, monkeypatch, version, is_old):
     fake_runsc(tmp_path, monkeypatch, f"echo runsc version {version}")

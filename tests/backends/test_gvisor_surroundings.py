@@ -21,12 +21,14 @@ def test_a_mount_is_there_and_cannot_be_changed(backends, tmp_path):  # noqa: F8
     with workstead.open("mounted", backends=backends, mounts={"in/data": tmp_path / "source"}) as ws:
         commands = ("echo x > in/data/a", "rm in/data/a", "mv in moved", "ln in/data/a hard", "chmod 777 in/data/a")
         assert [command for command in commands if ws.run(command).exit_code == 0] == []
-        assert succeed(ws, "cat in/data/a") == "alpha"
+        assert succeed(ws, "cp in/data/a in/copy; mv in/copy out; cat in/data/a") == "alpha"
+        assert (ws.fs.read_text("out"), ws.fs.listdir("in")) == ("alpha", ["data"])
 
 
 def test_deleted_files_that_are_held_open_count_towards_the_quota(ws):
     ws.policy.set(max_total_bytes=4 << 20)
-    result = ws.run("for i in {1..8}; do exec {fd}> f; rm f; head -c 3M /dev/zero >&$fd; done; sleep 30", timeout=20)
+    # Well past the quota: the watchdog allows 16 MiB over it, and looks only once in each 16 MiB.
+    result = ws.run("for i in {1..40}; do exec {fd}> f; rm f; head -c 3M /dev/zero >&$fd; done; sleep 30", timeout=20)
     assert result.status != "timed_out" and "max_total_bytes" in said(result)
 
 

@@ -94,21 +94,30 @@ def _mounts(walls: Walls, shared_memory: int) -> list[str]:
     return options
 
 
+def bound_paths(walls: Walls) -> dict[Path, bool]:
+    """What is bound within the durable trees, parents first, and whether it is read-only.
+
+    Each folder above a mount is bound onto itself, so that it cannot be renamed from under the mount.
+    """
+    points = set(map(_path, walls.mounts.keys() - walls.hidden_in_mounts.keys()))
+    protected = set(map(_path, walls.read_only_paths))
+    tops = {*Path("/home/agent/x").parents, Path("/workspace")}
+    above = {parent for point in points for parent in point.parents} - tops
+    return {
+        path: path in points or not protected.isdisjoint([path, *path.parents])
+        for path in sorted({*above, *points, *protected})
+    }
+
+
 def _inside_trees(walls: Walls, bind: str) -> list[str]:
-    """Each folder above a mount is bound onto itself, so that it cannot be renamed from under the mount."""
     options, top = [], walls.directory.resolve()
     masked = {_path(path): mode for path, mode in walls.hidden_in_mounts.items()}
     points = {_path(point): cache for point, cache in walls.mounts.items() if _path(point) not in masked}
     protected = set(map(_path, walls.read_only_paths))
-    above = {parent for point in points for parent in point.parents} - {
-        *Path("/home/agent/x").parents,
-        Path("/workspace"),
-    }
-    for path in sorted({*above, *points, *protected}):
+    for path, is_fixed in bound_paths(walls).items():
         on_host = top / path.relative_to("/")
         if not (path in protected or on_host.is_dir()) or on_host.resolve() != on_host:
             raise UnavailableError(f"{path} is no longer what the workspace has there. Reopen the workspace.")
-        is_fixed = path in points or not protected.isdisjoint([path, *path.parents])
         options += ["--ro-bind" if is_fixed else bind, str(points.get(path, on_host)), str(path)]
     for path, mode in masked.items():
         if any(map(path.is_relative_to, points)) and not stat.S_ISLNK(mode):

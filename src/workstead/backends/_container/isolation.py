@@ -5,6 +5,7 @@ import subprocess
 from typing import Protocol
 
 from workstead._errors import UnavailableError
+from workstead._runtime.records import StepRecord
 from workstead.backends._container.limits import Limiter, Limits
 from workstead.backends._container.namespaces import Namespaces
 from workstead.backends._container.walls import Harness, Walls
@@ -30,6 +31,9 @@ class Isolation(Protocol):
 
     def prepare_streams(self, descriptors: list[int]) -> None:
         """A run's descriptors are about to go in."""
+
+    def notices(self, ended: StepRecord) -> list[str]:
+        """Where a run may have got another answer than Linux would give."""
 
     def freeze(self) -> None:
         """Stop every process but the supervisor."""

@@ -121,7 +121,7 @@ class Lifetime:
         with self._telling:
             sandbox, before = self._watching.pop(ended.id)
             now = sandbox.limiter.events()
-            said = [*self._caveats, *sandbox.limiter.notices(before, now)]
+            said = [*self._caveats, *sandbox.limiter.notices(before, now), *sandbox.notices(ended)]
             if ended.detail.get("exit_code"):
                 said += sandbox.limiter.suspicions(ended.stderr)
             if sandbox is self._sandbox:

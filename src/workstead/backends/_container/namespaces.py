@@ -8,6 +8,7 @@ from array import array
 from contextlib import ExitStack, suppress
 
 from workstead._errors import UnavailableError
+from workstead._runtime.records import StepRecord
 from workstead.backends._container import bubblewrap, processes, seccomp
 from workstead.backends._container.limits import Limiter, Limits
 from workstead.backends._container.outlets import receive
@@ -50,6 +51,9 @@ class Namespaces:
 
     def prepare_streams(self, descriptors: list[int]) -> None:
         """They serve as they are."""
+
+    def notices(self, ended: StepRecord) -> list[str]:
+        return []
 
     def freeze(self) -> None:
         """By signal: version 1's freezer would keep its processes even from SIGKILL, and so past our own death."""

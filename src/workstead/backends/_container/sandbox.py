@@ -32,7 +32,7 @@ class Sandbox:
         self._on_change = on_change
         self._control, self._theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._isolation = isolation_for(isolation, limits, self._control)
-        self.limiter = self._isolation.limiter
+        self.limiter, self.notices = self._isolation.limiter, self._isolation.notices
         self._lock = threading.Lock()
         self._init: int | None = None  # a descriptor of process 1, which unlike a pid cannot come to mean another
         self._init_pid = 0

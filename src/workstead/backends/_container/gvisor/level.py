@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from workstead._errors import UnavailableError
+from workstead._runtime.records import StepRecord
 from workstead.backends._container import bubblewrap, seccomp
 from workstead.backends._container.gvisor import runsc
 from workstead.backends._container.gvisor.limiter import GvisorLimiter
@@ -63,7 +64,7 @@ class Gvisor:
 
     def _spec(self, walls: Walls, harness: Harness) -> bytes:
         access = "ro" if walls.read_only else "rw"
-        shared = {"/workspace": access, "/home/agent": access, "/tmp": "rw"} | dict.fromkeys(_fixed_paths(walls), "ro")
+        shared = {"/workspace": access, "/home/agent": access, "/tmp": "rw"} | _bound_paths(walls, access)
         shm = ["mode=1777", f"size={harness.shared_memory}"]
         settings = (USER_ID, self.limiter.pids, self.limiter.for_commands, _FILTER)
         spec = {
@@ -101,6 +102,7 @@ class Gvisor:
     def bind(self, init: int, ownership: int) -> None:
         """gVisor lets commands reopen the supervisor's files, but no socket. So the lock stays unread in one."""
         self.limiter.bind(init)
+        runsc.warn_if_old()
         ours, theirs = self.limiter.open_tally()
         with theirs:
             socket.send_fds(ours, [b"lock"], [ownership])
@@ -110,6 +112,9 @@ class Gvisor:
         """To an old gVisor they are a stranger's, so /dev/stdout could not be opened. They have no name outside."""
         for fd in descriptors[1:]:
             os.fchmod(fd, 0o666)
+
+    def notices(self, ended: StepRecord) -> list[str]:
+        return runsc.faults_met(ended.target, ended.stdout + ended.stderr)
 
     def freeze(self) -> None:
         ask(self._control, b"freeze")
@@ -124,12 +129,16 @@ class Gvisor:
         return None
 
 
-def _fixed_paths(walls: Walls) -> list[str]:
-    """bubblewrap keeps these from change. gVisor is told too, or it would report a refused `chmod` as done."""
-    paths = []
-    for path in sorted({*walls.mounts, *walls.read_only_paths} - walls.hidden_in_mounts.keys()):
+def _bound_paths(walls: Walls, access: str) -> dict[str, str]:
+    """bubblewrap has bound these, and gVisor must be told of them too.
+
+    Or it would report a refused `chmod` as done. A newer one also renames from a mount namespace of its own, where
+    Linux lets it move another's mount points.
+    """
+    paths = {}
+    for path, is_fixed in bubblewrap.bound_paths(walls).items():
         with suppress(UnicodeDecodeError):  # the specification is JSON
-            paths.append(path.decode())
+            paths[os.fsencode(path).decode()] = "ro" if is_fixed else access
     return paths
 
 
