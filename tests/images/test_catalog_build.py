@@ -1,13 +1,18 @@
 """Building from a Dockerfile."""
 
+import os
 import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 import workstead
-from helpers import cli
+from helpers import PROGRAM, cli, eventually
 from images.sources import file_of, layout, leftovers
 from workstead._images import Images
+from workstead._images.bases import bases_among
 
 BASE = """FROM scratch
 COPY busybox /bin/busybox
@@ -46,6 +51,52 @@ def test_from_an_image_of_the_home_which_itself_is_never_copied(context, tmp_pat
     assert [file_of(home.path, "derived", path) for path in ("marker", "second")] == [b"one", b"two"]
     assert not (Images(home.path).unpacked("derived").root / "all/a, home").exists()
     assert workstead.Home().pull_image(Images(home.path).folder(digest) / "oci", name="moved") == digest
+
+
+@pytest.mark.parametrize(
+    ("dockerfile", "given"),
+    [
+        ("FROM tools:1\nWORKDIR /srv/acme\nLABEL base=acme/tools:1\nARG VENDOR=acme", []),
+        ("from --platform=linux/amd64 \\\n# FROM base\n  acme/tools:1 as tools\nFROM tools", ["acme/tools:1"]),
+        ("FROM base:latest\nRUN --mount=type=bind,from=os:12,target=/x true", ["base", "docker.io/library/os:12"]),
+        ('FROM scratch\nCOPY --chown=1 --from="base" / /', ["base"]),
+        ("ARG VENDOR=acme\nFROM ${VENDOR}/tools:$VERSION", ["acme/tools:1"]),
+        ("ARG VERSION=1\nFROM tools:$VERSION\nWORKDIR /acme", []),
+    ],
+)
+def test_a_build_is_given_only_the_images_that_it_asks_for(dockerfile, given):
+    """Not by building, which would look for the others in a registry."""
+    assert bases_among(["acme/tools:1", "base", "docker.io/library/os:12"], dockerfile, []) == given
+
+
+def test_an_image_is_never_taken_for_one_whose_name_ends_alike(context, tmp_path):
+    home = workstead.Home()
+    home.pull_image(layout(tmp_path / "theirs", b"theirs"), name="acme/tools")
+    (context / "Dockerfile").write_text("FROM acme/tools\nCOPY --from=tools /marker /second\n")
+    with pytest.raises(workstead.InvalidArgumentError, match="would take acme/tools"):
+        home.build_image("both", context)
+    home.pull_image(layout(tmp_path / "tools", b"plain"))
+    home.build_image("both", context)
+    assert [file_of(home.path, "both", path) for path in ("marker", "second")] == [b"theirs", b"plain"]
+
+
+def test_a_build_ends_with_its_owner(home, context):
+    word = os.urandom(8).hex().encode()
+
+    def is_running():
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                if word in path.read_bytes():
+                    return True
+        return False
+
+    (context / "Dockerfile").write_text(BASE + f"RUN sleep 90; echo {word.decode()}\n")
+    with subprocess.Popen([PROGRAM, "image", "build", "slow", context]) as owner:
+        eventually(is_running)
+        owner.kill()
+    eventually(lambda: not is_running())
+    workstead.Home().gc()
+    assert leftovers(home) == []
 
 
 def test_a_failed_build_shows_why_and_leaves_the_name_alone(home, context, tmp_path):

@@ -4,19 +4,20 @@ import codecs
 import errno
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from workstead._errors import InvalidArgumentError, UnavailableError, file_error
+from workstead._images.bases import bases_among
 from workstead._images.catalog import LAYOUT, Images
-from workstead._images.names import repository
 from workstead._images.tools import ToolError, Tools
 from workstead._images.unpack import DRAFT_IMAGE
 
+_ID_TABLES = ("/etc/subuid", "/etc/subgid")
 _IGNORE_FILES = (".containerignore", ".dockerignore")
-_WORD = r"[a-z0-9][\w.-]*"
-_NEEDS_IDS = (
+NEEDS_IDS = (
     "Without root, buildah needs subordinate ids for RUN. Install the uidmap package, and give this user some: "
     "`sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER`."
 )
@@ -62,7 +63,7 @@ class Recipe:
             tools.run(*buildah, "push", (bench / "built").read_text().removeprefix("sha256:"), f"oci:{DRAFT_IMAGE}")
         except ToolError as error:
             if os.geteuid() and "supplemental groups" in str(error):
-                raise UnavailableError(_NEEDS_IDS) from None
+                raise UnavailableError(NEEDS_IDS) from None
             raise InvalidArgumentError(f"The build of {called} failed. {error}") from None
         finally:
             if os.geteuid():  # files of subordinate ids can be removed only from inside their namespace
@@ -70,17 +71,13 @@ class Recipe:
                     tools.output(*buildah, "unshare", "rm", "-rf", f"{bench}/storage")
 
     def _offer_bases(self, tools: Tools, images: Images, buildah: list[str]) -> None:
-        """Load each of the home's images that is mentioned at all: which of them `FROM` means is for buildah to say."""
-        text = re.sub(r"(?m)^[ \t]*#.*", "", self._text.decode(errors="replace"))
-        words = set(re.findall(_WORD, " ".join([text, *self._args.values()]))) | {"docker.io", "library"}
         with images.hold():
-            for name, digest in images.names().items():
-                # All of its parts, or buildah would take acme/python for python.
-                if "@" not in name and words.issuperset(re.findall(_WORD, repository(name))):
-                    link = tools.bench / f"base-{os.urandom(4).hex()}"
-                    link.symlink_to(images.folder(digest) / LAYOUT)
-                    loaded = tools.output(*buildah, "pull", "--quiet", f"oci:{link.name}").decode().split()[-1]
-                    tools.output(*buildah, "tag", loaded, name)
+            names = images.names()
+            for name in bases_among(names, self._text.decode(errors="replace"), self._args.values()):
+                link = tools.bench / f"base-{os.urandom(4).hex()}"
+                link.symlink_to(images.folder(names[name]) / LAYOUT)
+                loaded = tools.output(*buildah, "pull", "--quiet", f"oci:{link.name}").decode().split()[-1]
+                tools.output(*buildah, "tag", loaded, name)
 
     def _ignored(self, home: Path) -> bytes:
         choices = [Path(f"{self._dockerfile}{name}") for name in _IGNORE_FILES]
@@ -89,6 +86,23 @@ class Recipe:
         if home.is_relative_to(self._context):  # or `COPY .` would take every workspace, and the build itself
             patterns += b"\n" + re.sub(rb"([][*?\\])", rb"\\\1", os.fsencode(home.relative_to(self._context)))
         return patterns
+
+
+def lacks_ids() -> bool:
+    """Whether this user's builds would fail at their first RUN."""
+    if not (uid := os.geteuid()):
+        return False
+    import pwd
+
+    owners = {str(uid)}
+    with suppress(KeyError):
+        owners.add(pwd.getpwuid(uid).pw_name)
+    try:
+        tables = [Path(path).read_text(errors="replace").splitlines() for path in _ID_TABLES]
+    except OSError:
+        return True
+    is_listed = all(any(line.partition(":")[0] in owners for line in table) for table in tables)
+    return not (is_listed and shutil.which("newuidmap"))
 
 
 def _is_argument(name: object, value: object) -> bool:

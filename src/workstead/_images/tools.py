@@ -13,6 +13,16 @@ TO_PULL = ("skopeo", "umoci")
 TO_BUILD = ("buildah", "umoci")
 _TAIL_BYTES = 4000
 _SECONDS_TO_END = 10
+# Becomes the tool, which the kernel then ends if we are killed. Otherwise a build would run on with no owner.
+_TIED_TO_US = """
+import ctypes, os, signal, sys
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+    signal.signal(ignored, signal.SIG_DFL)
+if os.getppid() == int(sys.argv[1]):
+    os.execvp(sys.argv[2], sys.argv[2:])
+"""
 
 
 class ToolError(Error):
@@ -67,7 +77,7 @@ class Tools:
         with open(reader, "rb", buffering=0) as said:
             try:
                 process = subprocess.Popen(
-                    argv,
+                    [sys.executable, "-I", "-S", "-c", _TIED_TO_US, str(os.getpid()), *argv],
                     cwd=self.bench,
                     env=self._env,
                     stdin=subprocess.DEVNULL,
