@@ -44,6 +44,35 @@ def test_a_digest_or_another_name_moves_the_pin(publish):
     assert pins("a", backends=[Container()]) == [None]
 
 
+@pytest.mark.parametrize(
+    "move", [lambda to: pins("a", backends=[Container(image=to)]), lambda to: cli("image", "use", to, "a")]
+)
+def test_a_move_by_digest_outlasts_the_next_open_by_name(publish, move):
+    old, new, other = publish("old"), publish("new"), publish("other", "other")
+    by_name = [Container(image="tiny")]
+    assert pins("a", backends=by_name) == [new]
+    newest = publish("newest")
+    for digest in (new, old):
+        move(digest)
+        assert pins("a", backends=by_name) == [digest]
+    move(other)
+    assert pins("a", backends=by_name) == [newest]
+
+
+def test_templates_are_listed_with_their_images(home, publish):
+    digest = publish("one")
+    for name, image in (("broken", None), ("host", None), ("named", "tiny"), ("unnamed", digest)):
+        with workstead.open(name, backends=[Container(image=image)]) as ws:
+            ws.save_template(name)
+    (home / "templates/default/broken.json").write_text("{")
+    assert cli("template", "--list").stdout.decode().splitlines() == [
+        "default/broken  (cannot be read)",
+        "default/host",
+        f"default/named  {digest} (tiny)",
+        f"default/unnamed  {digest}",
+    ]
+
+
 @pytest.mark.parametrize("image", ["absent", f"sha256:{'0' * 64}"])
 def test_an_unknown_image_changes_nothing(publish, image):
     with pytest.raises(workstead.NotFoundError, match=image):

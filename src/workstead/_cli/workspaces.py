@@ -4,10 +4,11 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from workstead._cli.command import JSON, NAME, argument, command, print_json, say, working, workspace
-from workstead._errors import InvalidArgumentError
+from workstead._errors import Error, InvalidArgumentError
 from workstead._home.home import DIRECTORY_BYTES, Home
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
+from workstead._home.pins import pins_in
 from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 from workstead._workspace.opening import open
 
@@ -44,13 +45,14 @@ def fork(options: Namespace) -> None:
     "save a workspace as a template of its project",
     argument("name", metavar="NAME", nargs="?", help="the workspace"),
     argument("template", metavar="TEMPLATE", nargs="?"),
-    argument("--list", action="store_true", help="list the templates instead"),
+    argument("--list", action="store_true", help="list the templates, with their images, instead"),
     argument("--delete", metavar="PROJECT/TEMPLATE", help="delete one instead"),
     JSON,
 )
 def template(options: Namespace) -> None:
     if options.list:
-        _print_lines(Home(options.home).templates(), options)
+        names = Home(options.home).templates()
+        _print_lines(names if options.json else [_with_images(Layout(options.home), name) for name in names], options)
     elif options.delete:
         Home(options.home).delete_template(options.delete)
     elif options.template:
@@ -114,6 +116,16 @@ def gc(options: Namespace) -> None:
         print(f"Deleted the image {digest}, which had no name and no user.")
     for name, why in report.skipped.items():
         say(f"Skipped {name}: {why}")
+
+
+def _with_images(layout: Layout, template: str) -> str:
+    from workstead._home.templates import Templates
+
+    try:
+        pins = pins_in(Templates(layout).load(Name.parse(template)).get("backends"))
+    except (OSError, Error):
+        return f"{template}  (cannot be read)"
+    return "  ".join([template, *(f"{digest} ({name})" if name else digest for digest, name in pins.items())])
 
 
 def _print_lines(lines: list[str], options: Namespace) -> None:

@@ -49,7 +49,7 @@ def pull(layout: Layout, given: str | os.PathLike[str], name: str | None, plain_
         digest = source.digest(tools)
         with images.hold(alone=True):
             if images.has(digest):
-                images.set_names(images.names() | {name: digest})
+                images.give_name(name, digest)
                 return digest
         source.copy(tools, digest)
         return _finish(images, tools, digest, name, source.called)
@@ -118,5 +118,5 @@ def _finish(images: Images, tools: Tools, digest: str, name: str, called: str) -
     unpack(tools, called)
     with images.hold(alone=True):
         images.add(digest, tools.bench / DRAFT)
-        images.set_names(images.names() | {name: digest})
+        images.give_name(name, digest)
     return digest

@@ -1,9 +1,10 @@
 """The images of a home, and their names.
 
-An image's folder appears whole, by a rename, before anything names it, and never changes. Whoever is about to pin or
-read an image holds the catalog shared. Whoever adds, names or deletes one holds it alone.
+An image's folder appears whole, by a rename, before anything names it, and its files never change. Whoever is about to
+pin or read an image holds the catalog shared. Whoever adds, names or deletes one holds it alone.
 """
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from workstead._images.names import checked_reference, is_digest
 ROOT = "root"
 LAYOUT = "oci"  # its layers, for builds that start from it
 FACTS = "image.json"
+_NAMED = "named"  # an empty file for each name that it has ever had
 
 
 class Unpacked(NamedTuple):
@@ -82,6 +84,20 @@ class Images:
     def set_names(self, names: dict[str, str]) -> None:
         """While holding it alone."""
         write_atomically(self.path / "names.json", [json.dumps(names, indent=1, sort_keys=True).encode()])
+
+    def give_name(self, name: str, digest: str) -> None:
+        """While holding it alone."""
+        (mark := self._name_mark(name, digest)).parent.mkdir(0o700, exist_ok=True)
+        mark.touch(0o600)
+        sync(mark.parent)
+        self.set_names(self.names() | {name: digest})
+
+    def has_meant(self, name: str, digest: str) -> bool:
+        """Now, or before the name went to another image."""
+        return self.names().get(name) == digest or self._name_mark(name, digest).exists()
+
+    def _name_mark(self, name: str, digest: str) -> Path:
+        return self.folder(digest) / _NAMED / hashlib.sha256(name.encode()).hexdigest()
 
     def add(self, digest: str, draft: Path) -> None:
         """While holding it alone. `draft` is on the disk already."""

@@ -20,7 +20,7 @@ def pinned(layout: Layout, backends: Sequence[Backend], before: Described) -> li
         if isinstance(backend, Container | Kernel) and (image := backend.image) is not None:
             backend = copy.copy(backend)
             if is_digest(image):
-                backend._image_name = backend._image_name or _name_for(layout, image, before)
+                backend._image_name = backend._image_name or name_for(layout, image, before)
             else:
                 if image not in meanings:
                     meanings[image] = Images(layout.path).resolve(image)
@@ -30,10 +30,10 @@ def pinned(layout: Layout, backends: Sequence[Backend], before: Described) -> li
     return result
 
 
-def _name_for(layout: Layout, digest: str, before: Described) -> str | None:
-    """Moving to a name's newer image by its digest keeps the name, or the next open by name would move it again."""
+def name_for(layout: Layout, digest: str, before: Described) -> str | None:
+    """Moving by digest to another of a name's images keeps the name, or the next open by name would move it again."""
     earlier = pins_in(before)
     if digest in earlier or not earlier:
         return earlier.get(digest)
-    names = Images(layout.path).names()
-    return next((name for name in earlier.values() if name and names.get(name) == digest), None)
+    images = Images(layout.path)
+    return next((name for name in earlier.values() if name and images.has_meant(name, digest)), None)
