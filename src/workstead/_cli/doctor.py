@@ -60,9 +60,10 @@ def _examine(layout: Layout) -> Iterator[Finding]:
                 yield from _limits(ws)
                 problem = missing_fuse()
                 yield Finding("fuse", "absent" if problem else "ok", problem or "its library and device are there")
-                yield _gvisor(bench)
-                yield _gpus()
-                yield from _image_tools()
+            yield _gvisor(bench)
+            yield _gpus()
+            yield from _image_tools()
+            if container.state == "ok":
                 yield from (_try_program(ws, *pair) for pair in _PROGRAMS.items())
     except (OSError, Error) as error:
         yield Finding("files", "failed", f"{error}. Choose another home with --home or $WORKSTEAD_HOME.")
@@ -114,10 +115,11 @@ def _gpus() -> Finding:
 
 
 def _image_tools() -> Iterator[Finding]:
+    from workstead._images.build import NEEDS_IDS, lacks_ids
     from workstead._images.tools import TO_BUILD, TO_PULL, missing
 
     for verb, tools in (("pull", TO_PULL), ("build", TO_BUILD)):
-        problem = missing(tools)
+        problem = missing(tools) or (NEEDS_IDS if verb == "build" and lacks_ids() else None)
         detail = problem or f"{' and '.join(tools)} are there"
         yield Finding(verb, "absent" if problem else "ok", f"for `workstead image {verb}`: {detail}")
 
