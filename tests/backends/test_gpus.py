@@ -35,7 +35,7 @@ def host(tmp_path, monkeypatch):
 def specification(host, first="/dev/zero"):
     cards = [{"path": "/dev/nvidia0", "hostPath": first}, {"path": "/dev/nvidia1", "hostPath": "/dev/null"}]
     named = {"0": cards[:1], "1": cards[1:], "GPU-aa": cards[:1], "all": cards}
-    files = ["lib32/libcuda.so.580.1", "lib/libcuda.so.580.1", "bin/nvidia-smi", "run/persistenced/socket"]
+    files = ["lib32/libcuda.so.580.1", "lib/libcuda.so.580.1", "bin/nvidia-smi", "run/service/socket", "run/mps.sock"]
     return {
         "cdiVersion": "0.5.0",
         "kind": "nvidia.com/gpu",

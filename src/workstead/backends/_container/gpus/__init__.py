@@ -54,7 +54,7 @@ def _files(needs: Needs) -> list[str]:
     """Only libraries and programs. The rest is firmware, settings for graphics, and sockets of the host's services."""
     options, placed = [], set()
     for path in map(Path, needs.files):
-        is_library = ".so" in path.name
+        is_library = ".so." in f"{path.name}."
         if not (is_library or path.parent.name in ("bin", "sbin")):
             continue
         if not path.is_file():
