@@ -15,12 +15,13 @@ system_has python3 || missing="$missing python3"
 system_has pip3 || missing="$missing python3-pip"
 [ "$(id -u)" != 0 ] || system_has unshare || missing="$missing util-linux"
 if [ "$1" = test ]; then
-    for program in git gcc curl patch strace tmux vim mawk skopeo umoci buildah runsc docker-registry; do
+    for program in git gcc curl patch strace tmux vim mawk skopeo umoci buildah runsc docker-registry pandoc weasyprint; do
         system_has $program || missing="$missing $program"
     done
     system_has node || missing="$missing nodejs"
     system_has npm || missing="$missing npm"
     system_has busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1 || missing="$missing busybox-static"
+    system_has pdftoppm || missing="$missing poppler-utils"
     system_has top || missing="$missing procps"
     system_has fusermount3 || missing="$missing fuse3"
     (PATH=/usr/local/bin:/usr/bin:/bin && python3 -c 'import matplotlib' 2>/dev/null) || missing="$missing python3-matplotlib"
