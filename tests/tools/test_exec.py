@@ -37,3 +37,10 @@ def test_the_caller_can_kill_the_run(ws):
 def test_a_refusal_is_said_once(ws):
     ws.policy.set(hidden=[".env"])
     assert ws.tools.call("exec", {"command": "echo x > .env"}).text.count("/workspace/.env is hidden") == 1
+
+
+def test_a_process_left_in_the_background_goes_on(ws):
+    ws.tools.call("exec", {"command": "(until [ -e go ]; do sleep 0.01; done; echo hello > heard) &"})
+    waited = ws.tools.call("exec", {"command": "touch go; until [ -s heard ]; do sleep 0.01; done", "timeout": 20})
+    assert not waited.is_error
+    assert ws.fs.read_text("heard") == "hello\n"

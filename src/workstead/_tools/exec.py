@@ -51,8 +51,9 @@ def execute(call: Call, command: str, backend: str, timeout: float) -> ToolResul
         if call.on_run:
             call.on_run(run)
         result = run.result()
-    finally:
-        run.kill()  # if the caller was interrupted, nobody is left to wait for it
+    except BaseException:
+        run.kill()  # the caller was interrupted, so nobody is left to wait for it
+        raise
     output = _output(result)
     text = "\n".join([*output, *_notes(result, "\n".join(output)), _ending(result, timeout)])
     return ToolResult(text, is_error=result.status != "completed" or result.exit_code != 0, images=result.images)
