@@ -15,6 +15,7 @@ from workstead._cli import (
     files,
     history,
     images,
+    mcp,
     mount,
     rules,
     shell,
@@ -24,7 +25,7 @@ from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
 # Importing one registers its commands.
-_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, images, mount, compare, doctor)
+_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, images, mcp, mount, compare, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

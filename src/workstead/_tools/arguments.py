@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from workstead._tools.limits import brief
-from workstead._tools.tool import Schema, Tool, ToolError
+from workstead._tools.tool import Schema, ToolError
 
 _LARGEST = 2**53
 # In this order, because Python's booleans are integers too.
@@ -19,7 +19,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
 }
 
 
-def checked(tool: Tool, arguments: object) -> dict[str, Any]:
+def checked(name: str, schema: Schema, arguments: object) -> dict[str, Any]:
     """The arguments with defaults filled in. A null stands for an absent one."""
     if isinstance(arguments, str):
         try:
@@ -28,8 +28,8 @@ def checked(tool: Tool, arguments: object) -> dict[str, Any]:
             raise ToolError(f"The arguments are not valid JSON: {error}. Send one JSON object.") from None
     if arguments is None:
         arguments = {}
-    _require_type(tool.input_schema, arguments, "The arguments")
-    return _object(tool.input_schema, arguments, tool.name, "")
+    _require_type(schema, arguments, "The arguments")
+    return _object(schema, arguments, name, "")
 
 
 def _value(schema: Schema, value: Any, where: str) -> Any:

@@ -79,7 +79,8 @@ class Tools:
         self._door.authority.refresh()
         self._door.authority.require_gate("tool", tool.name)
         try:
-            result = tool.perform(Call(self._door, self._runtime, on_run), **checked(tool, arguments))
+            values = checked(tool.name, tool.input_schema, arguments)
+            result = tool.perform(Call(self._door, self._runtime, on_run), **values)
         except OSError as error:
             self._door.account("read" if tool.read_only else "delete" if tool is delete.TOOL else "write", error)
             raise

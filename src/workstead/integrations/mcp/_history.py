@@ -1,0 +1,111 @@
+"""The `history` and `undo` tools."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from workstead import Step, aio
+from workstead._tools.limits import clipped, counted, fitting
+from workstead._tools.names import shown_briefly
+from workstead._tools.tool import Schema, count, object_of, string
+from workstead.aio._bridge import in_thread
+
+_MOST_STEPS = 100
+_CHANGES_SHOWN = 10
+_NOT_AIMED_AT_A_PATH = ("run", "git", "undo", "restore")
+
+
+class HistoryTool(NamedTuple):
+    name: str
+    description: str
+    input_schema: Schema
+    perform: Callable[..., Awaitable[str]]  # takes the workspace, then the checked arguments by keyword
+    read_only: bool
+
+
+async def _history(ws: aio.Workspace, limit: int, before: str | None) -> str:
+    steps = (await ws.history.steps(limit + 1, before=before))[::-1]
+    if not steps:
+        return "There are no earlier steps." if before else "There are no steps yet."
+    hides = bool((await ws.policy.get()).hidden)
+    described = [
+        f"{_heading(step)}\n  {await _changes(ws, step, steps[at + 1 : at + 2], hides)}"
+        for at, step in enumerate(steps[:limit])
+    ]
+    shown, _ = fitting(described, limit)
+    if len(shown) < len(steps):
+        shown.append(f"[There are earlier steps. Continue with before={steps[len(shown) - 1].id}.]")
+    return "\n".join(shown)
+
+
+async def _undo(ws: aio.Workspace, step: str | None) -> str:
+    undoing = await ws.history.undo(step)
+    hides = bool((await ws.policy.get()).hidden)
+    changes = await _changes(ws, undoing, await ws.history.steps(1, before=undoing.id) if hides else [], hides)
+    notices = [f"[notice: {notice}]" for notice in undoing.notices]
+    return "\n".join([f"Undid step {undoing.target}: {changes}", *notices, f"[To redo it, undo step {undoing.id}.]"])
+
+
+def _heading(step: Step) -> str:
+    target = f" {clipped(step.target, 120)!r}" if step.op in _NOT_AIMED_AT_A_PATH else ""
+    ending = f"exit code {step.exit_code}" if step.status == "completed" else (step.status or "").replace("_", " ")
+    actor = f" by {clipped(step.actor, 60)!r}" if step.actor else ""
+    return f"{step.id} {step.op}{target}{actor}" + (f", {ending}" if ending else "")
+
+
+async def _changes(ws: aio.Workspace, step: Step, earlier: list[Step], hides: bool) -> str:
+    """`earlier` holds the step before this one, if history still has it."""
+    if not (changes := await in_thread(lambda: step.changes)):
+        return "no files changed"
+    named = [
+        f"{kind} {clipped(shown_briefly(path), 200)}"
+        for path, kind in changes[:_CHANGES_SHOWN]
+        if not hides or await _is_seen(ws, path, earlier if kind == "removed" else [step])
+    ]
+    if unnamed := len(changes) - len(named):
+        named.append(f"and {unnamed:,} more" if named else counted(unnamed, "change"))
+    return ", ".join(named)
+
+
+async def _is_seen(ws: aio.Workspace, path: str, points: list[Step]) -> bool:
+    """A step lists hidden paths too, but the files as they were do not."""
+    for point in points:
+        with suppress(OSError):
+            await (await ws.history.at(point.id)).stat(path, follow_symlinks=False)
+            return True
+    return False
+
+
+TOOLS = (
+    HistoryTool(
+        "history",
+        "List this workspace's steps, newest first, each with its id and the files it changed. Every write, edit, "
+        "delete, command and undo is a step, whoever made it. Pass an id to undo.",
+        object_of(
+            {},
+            {
+                "limit": count("How many steps to show.", 20) | {"maximum": _MOST_STEPS},
+                "before": string("A step's id, to list only the steps before it.", minLength=1),
+            },
+        ),
+        _history,
+        read_only=True,
+    ),
+    HistoryTool(
+        "undo",
+        "Reverse one step's changes to files, and leave later work alone. If later steps changed the same files, it "
+        "fails and changes nothing. It does not reach /tmp, processes, or anything sent over the network. An undo is "
+        "a step too: undo it to redo.",
+        object_of(
+            {},
+            {
+                "step": string(
+                    "A step's id, from history. By default, the newest that changed a file and has not been undone.",
+                    minLength=1,
+                )
+            },
+        ),
+        _undo,
+        read_only=False,
+    ),
+)
