@@ -129,6 +129,8 @@ def guarded_source(url: str, options: Mapping[str, Any], guard: HomeGuard, calle
         guard.require_outside(path, called)
         if os.path.isdir(path):
             raise InvalidArgumentError(f"{called or url} wraps a local folder. Give that folder's own path.")
+    if url.startswith("workstead://") and "workspace" not in options:
+        options = {"home": guard.home, **options}  # and not a workspace of the same name in the default home
     return Source(url, options, called)
 
 

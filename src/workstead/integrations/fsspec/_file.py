@@ -1,0 +1,99 @@
+"""An open file, which keeps its workspace open."""
+
+import dis
+import io
+import sys
+from contextlib import ExitStack, suppress
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+
+class _Discarded(Exception):
+    """Leaving a stream's `with` block by an exception is how its draft is dropped."""
+
+
+class File(io.BufferedIOBase):
+    def __init__(self, path: str, mode: str, stream: IO[Any], held: ExitStack, autocommit: bool) -> None:
+        """`held` closes the stream, then lets go of the workspace."""
+        self.path = path
+        self.mode = mode
+        self._stream: Any = stream
+        self._held = held
+        self._writes = mode != "rb"
+        self._waits_for_commit = self._writes and not autocommit
+        self._being_handled_at_open = sys.exception()
+
+    @property
+    def size(self) -> int:
+        position = self.tell()
+        size = self.seek(0, io.SEEK_END)
+        self.seek(position)
+        return size
+
+    def readable(self) -> bool:
+        return "r" in self.mode or "+" in self.mode
+
+    def writable(self) -> bool:
+        return self._writes
+
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1) -> bytes:
+        return bytes(self._open().read(-1 if size is None or size < 0 else size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return bytes(self._open().read1(size))
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        return int(self._open().readinto(buffer))
+
+    def readline(self, size: int | None = -1) -> bytes:
+        return bytes(self._open().readline(size))
+
+    def write(self, data: "ReadableBuffer") -> int:
+        return int(self._open().write(data))
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return int(self._open().seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._open().tell())
+
+    def truncate(self, size: int | None = None) -> int:
+        return int(self._open().truncate(size))
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        super().close()
+        error = sys.exception()
+        if self._writes and error is not None and error is not self._being_handled_at_open and _ends_a_with(error):
+            self.discard()
+        elif not self._waits_for_commit:
+            self.commit()
+
+    def commit(self) -> None:
+        self._held.close()
+
+    def discard(self) -> None:
+        with suppress(_Discarded), self._held:
+            raise _Discarded
+
+    def _open(self) -> Any:
+        if self.closed:
+            raise ValueError("I/O operation on closed file.")
+        return self._stream
+
+
+def _ends_a_with(error: BaseException) -> bool:
+    """Whether `error` is on its way out of a `with` block, and not in an `except` that means to save the file.
+
+    `fsspec.open`, pandas and `TextIOWrapper` answer an exception with a plain `close`: only the interpreter knows.
+    """
+    if error.__traceback__ is None:
+        return False
+    frame = error.__traceback__.tb_frame
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "WITH_EXCEPT_START"
