@@ -102,6 +102,10 @@ class History:
             busy = self._store.running.all() or Tenancy(self._ledger.folder).busy
             return self._commit(stage, "restore", id_or_label, [_STILL_RUNNING] if busy else [])
 
+    def checkpoint(self) -> None:
+        """Save what container runs in progress have written so far, so that `ws.fs` sees it. Each stays one step."""
+        self._ledger.before_access(Errand.CHECKPOINT)
+
     def snapshot(self, label: str | None = None) -> str:
         """Keep this point until it is deleted, and return its id. Of a run in progress it has only checkpoints."""
         if label is not None and not (

@@ -6,6 +6,7 @@ from workstead.aio._files import Files
 class History(Wrapper[Blocking]):
     """See `workstead.History`."""
 
+    checkpoint = awaitable(Blocking.checkpoint)
     delete_snapshot = awaitable(Blocking.delete_snapshot)
     diff = awaitable(Blocking.diff)
     restore = awaitable(Blocking.restore)
