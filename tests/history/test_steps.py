@@ -1,5 +1,4 @@
 import os
-import threading
 from types import SimpleNamespace
 
 import pytest
@@ -195,11 +194,11 @@ def test_bad_labels_and_limits_are_refused(ws):
 
 def sql_work(ws, action):
     """How many instructions SQLite runs for it, which no noise can touch."""
-    connection, ticks = ws._ledger.store.database._connection, []
-    here = threading.current_thread()  # the audit drains on another
-    connection.set_progress_handler(lambda: ticks.append(1) if threading.current_thread() is here else None, 1)
-    action()
-    connection.set_progress_handler(None, 1)
+    database, ticks = ws._ledger.store.database, []
+    with database.lock:  # the audit drains on another thread, and changing the handler under it would deadlock
+        database._connection.set_progress_handler(lambda: ticks.append(1), 1)
+        action()
+        database._connection.set_progress_handler(None, 1)
     return len(ticks)
 
 

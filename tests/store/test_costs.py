@@ -13,12 +13,14 @@ FILE = 0o100644
 @contextmanager
 def statements(ws):
     """The SQL of this thread, and so not that of the audit's drain."""
-    seen, thread, connection = [], threading.get_ident(), ws._ledger.store.database._connection
-    connection.set_trace_callback(lambda sql: seen.extend([sql] * (threading.get_ident() == thread)))
+    seen, thread, database = [], threading.get_ident(), ws._ledger.store.database
+    with database.lock:  # changing the callback under a statement of the drain's would deadlock
+        database._connection.set_trace_callback(lambda sql: seen.extend([sql] * (threading.get_ident() == thread)))
     try:
         yield seen
     finally:
-        connection.set_trace_callback(None)
+        with database.lock:
+            database._connection.set_trace_callback(None)
 
 
 def test_a_warm_run_that_changes_nothing(home):
