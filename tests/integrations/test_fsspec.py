@@ -1,6 +1,7 @@
 import gzip
 import shutil
 import tracemalloc
+from contextlib import closing
 
 import fsspec
 import pandas
@@ -91,12 +92,11 @@ def test_a_tree_costs_one_opening(fs, monkeypatch, tmp_path):
     assert opened == ["acme/test"] and (tmp_path / "out/4/file").read_bytes() == b"x"
 
 
-@pytest.mark.parametrize("opener", [fsspec.open, fsspec.filesystem("workstead").open], ids=["url", "method"])
 @pytest.mark.parametrize("mode", ["wb", "w", "ab"])
 @pytest.mark.parametrize("compression", [None, "gzip"])
-def test_a_failed_write_leaves_the_old_file(fs, opener, mode, compression):
+def test_a_failed_write_in_a_transaction_leaves_the_old_file(fs, mode, compression):
     fs.pipe_file(f"{ROOT}/a", b"old")
-    with pytest.raises(KeyError), opener(f"{ROOT}/a", mode, compression=compression) as file:
+    with pytest.raises(KeyError), fs.transaction, fs.open(f"{ROOT}/a", mode, compression=compression) as file:
         file.write(b"new" if "b" in mode else "new")
         raise KeyError
     del file
@@ -104,13 +104,21 @@ def test_a_failed_write_leaves_the_old_file(fs, opener, mode, compression):
     workstead.Home().delete("acme/test")
 
 
-def test_a_table_that_fails_half_way_leaves_the_old_file(ws):
+def test_a_failed_block_drops_a_binary_file_but_close_always_saves(ws, fs):
+    with pytest.raises(KeyError), fs.open(f"{ROOT}/dropped", "wb") as one, closing(fs.open(f"{ROOT}/log", "wb")) as log:
+        one.write(b"half")
+        log.write(b"so far")
+        raise KeyError
+    assert fs.cat(f"{ROOT}/*") == {"acme/test/log": b"so far"}
+
+
+def test_a_table_that_fails_half_way_in_a_transaction_leaves_the_old_file(ws, fs):
     class Unprintable:
         def __str__(self):
             raise KeyError
 
     ws.fs.write_text("t.csv", "old")
-    with pytest.raises(KeyError):
+    with pytest.raises(KeyError), fs.transaction:
         pandas.DataFrame({"a": [1, 2, Unprintable()]}).to_csv(f"{ROOT}/t.csv", chunksize=1)
     assert ws.fs.read_text("t.csv") == "old"
 
@@ -213,6 +221,22 @@ def test_moving(ws, fs):
     assert fs.find(ROOT) == ["acme/test/b/a/file"]
     fs.mv(f"{ROOT}/b", "acme/other/c", recursive=True)
     assert fs.find("acme") == ["acme/other/c/a/file"] and fs.info("acme/other/c/a/file")["mode"] == 0o755
+
+
+@pytest.mark.parametrize("there", ["acme/test", "acme/other"])
+def test_moving_several_things_loses_none(fs, there):
+    fs.pipe({f"{ROOT}/d/a": b"1", f"{ROOT}/d/deep/a": b"2", f"{ROOT}/e/a": b"3"})
+    before = fs.cat(fs.find("acme"))
+    with pytest.raises(workstead.InvalidArgumentError, match="maxdepth"):
+        fs.mv(f"{ROOT}/d", f"{there}/new", recursive=True, maxdepth=1)
+    with pytest.raises(FileExistsError):
+        fs.mv(f"{ROOT}/*/a", f"{there}/new/")
+    with pytest.raises(OSError, match="Invalid argument"):
+        fs.mv(f"{ROOT}/d*", f"{ROOT}//workspace/d/deep/", recursive=True)
+    assert fs.cat(fs.find("acme")) == before
+    fs.mv([f"{ROOT}/d"], [f"{there}/x"], recursive=True)
+    fs.mv([f"{ROOT}/e"], f"{there}/x", recursive=True)
+    assert fs.cat(fs.find("acme")) == {f"{there}/x/a": b"1", f"{there}/x/deep/a": b"2", f"{there}/x/e/a": b"3"}
 
 
 def test_options_and_open_workspaces(tmp_path):

@@ -1,8 +1,6 @@
 """An open file, which keeps its workspace open."""
 
-import dis
 import io
-import sys
 from contextlib import ExitStack, suppress
 from typing import IO, TYPE_CHECKING, Any
 
@@ -23,7 +21,6 @@ class File(io.BufferedIOBase):
         self._held = held
         self._writes = mode != "rb"
         self._waits_for_commit = self._writes and not autocommit
-        self._being_handled_at_open = sys.exception()
 
     @property
     def size(self) -> int:
@@ -69,11 +66,13 @@ class File(io.BufferedIOBase):
         if self.closed:
             return
         super().close()
-        error = sys.exception()
-        if self._writes and error is not None and error is not self._being_handled_at_open and _ends_a_with(error):
-            self.discard()
-        elif not self._waits_for_commit:
+        if not self._waits_for_commit:
             self.commit()
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if kind is not None:
+            self.discard()
+        self.close()
 
     def commit(self) -> None:
         self._held.close()
@@ -86,14 +85,3 @@ class File(io.BufferedIOBase):
         if self.closed:
             raise ValueError("I/O operation on closed file.")
         return self._stream
-
-
-def _ends_a_with(error: BaseException) -> bool:
-    """Whether `error` is on its way out of a `with` block, and not in an `except` that means to save the file.
-
-    `fsspec.open`, pandas and `TextIOWrapper` answer an exception with a plain `close`: only the interpreter knows.
-    """
-    if error.__traceback__ is None:
-        return False
-    frame = error.__traceback__.tb_frame
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "WITH_EXCEPT_START"

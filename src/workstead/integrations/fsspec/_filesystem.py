@@ -2,13 +2,11 @@
 
 import errno
 import functools
-import posixpath
 import shutil
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from glob import has_magic
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -17,8 +15,9 @@ from fsspec.core import get_compression
 from fsspec.utils import stringify_path
 
 import workstead
-from workstead._errors import file_error
+from workstead._errors import InvalidArgumentError, file_error
 from workstead.integrations.fsspec._file import File
+from workstead.integrations.fsspec._moves import planned
 from workstead.integrations.fsspec._workspaces import FORM, Address, Workspaces
 
 Info = dict[str, Any]
@@ -126,7 +125,7 @@ class WorksteadFileSystem(AbstractFileSystem, metaclass=_CachedUnlessGivenAWorks
         except BaseException:
             file.discard()
             raise
-        # A compressor leaves its file to the garbage collector, which would save half of one, and report no error.
+        # A compressor leaves its file to the garbage collector, which would save it late, and report no error.
         close_compressor = compressed.close
 
         def close() -> None:
@@ -238,24 +237,22 @@ class WorksteadFileSystem(AbstractFileSystem, metaclass=_CachedUnlessGivenAWorks
 
     @_one_call
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
-        if not isinstance(path1, list) and not isinstance(path2, list) and maxdepth is None:
-            source, destination = self._strip_protocol(path1), self._strip_protocol(path2)
-            (name, old), (other_name, _) = Address.parse(source), Address.parse(destination)
-            if name == other_name and not has_magic(source):
-                into = stringify_path(path2).endswith("/") or self.isdir(destination)
-                if into and source != destination and not stringify_path(path1).endswith("/"):
-                    destination += "/" + posixpath.basename(source)
-                with self._workspaces.reach(source) as (files, _):
-                    files.stat(old, follow_symlinks=False)
-                    self.makedirs(self._parent(destination), exist_ok=True)
-                    files.rename(old, Address.parse(destination).path)
-                return
-        # A copy is followed by a removal, which must not take the copy with it.
-        targets = self._strip_protocol(path2 if isinstance(path2, list) else [path2])
-        for source in self.expand_path(path1):
-            if any(f"{target}/".startswith(f"{source}/") for target in targets):
-                raise file_error(errno.EINVAL, source, "it cannot be moved into itself")
-        super().mv(path1, path2, recursive, maxdepth, **kwargs)
+        # fsspec's own copies some of the files, and then removes all of them.
+        if maxdepth is not None:
+            raise InvalidArgumentError("mv moves whole trees. Leave out maxdepth, or use cp and rm.")
+        for source, target in planned(self, path1, path2):
+            (name, old), (other_name, new) = Address.parse(source), Address.parse(target)
+            with self._workspaces.reach(source) as (files, _):
+                is_dir = files.stat(old, follow_symlinks=False).is_dir
+                if name == other_name:
+                    self.makedirs(self._parent(target), exist_ok=True)
+                    files.rename(old, new)
+                    continue
+            if not is_dir and self.isdir(target):
+                raise file_error(errno.EISDIR, target)
+            for each in self.find(source, withdirs=True) if is_dir else [source]:
+                self.cp_file(each, target + each[len(source) :])
+            self._remove(source, recursive=True)
 
 
 def _raise_unless_absent(error: OSError) -> None:
