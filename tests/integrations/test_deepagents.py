@@ -110,11 +110,23 @@ async def test_file_work_starts_no_container():
         assert (await ws.usage()).container_seconds == 0
 
 
-def test_the_protocols_contract(ws):
-    sandbox = WorksteadSandbox(ws, contract="protocol")
-    assert [sandbox.write("/workspace/src/a/b", text).error for text in ("one", "two")] == [None, None]
-    assert ws.fs.read_text("src/a/b") == "two"
-    assert sandbox.glob("*", "/workspace/src").matches == [{"path": "/workspace/src/a/b", "is_dir": False}]
+def test_an_agent_is_told_how_to_replace_a_file_and_to_use_what_glob_found(ws, sandbox):
+    for path in ("a.py", "src/a.py", "src/deep/b"):
+        ws.fs.write_text(path, path)
+    write = ("write_file", {"file_path": "/workspace/src/a.py", "content": "new"})
+    agent = agent_for(
+        sandbox,
+        ("glob", {"pattern": "/*", "path": "/workspace/src"}),
+        ("read_file", {"file_path": "a.py"}),
+        write,
+        ("read_file", {"file_path": "/workspace/src/a.py"}),
+        write,
+    )
+    found, stray, refused, _, _ = shown(agent.invoke(GO))
+    assert "a.py" in found and "deep/" in found
+    assert "relative to its `path`" in stray and "/workspace/a.py" not in stray
+    assert "call read_file on it" in refused
+    assert (ws.fs.read_text("src/a.py"), ws.fs.read_text("a.py")) == ("new", "a.py")
 
 
 def test_the_root_leads_to_the_trees_and_a_stray_path_is_refused_with_advice(ws, sandbox):
@@ -130,9 +142,9 @@ def test_the_root_leads_to_the_trees_and_a_stray_path_is_refused_with_advice(ws,
     ):
         assert [match["path"] for match in sandbox.glob(pattern, path).matches] == expected
         assert sorted({match["path"] for match in sandbox.grep("x", path, pattern).matches}) == expected
+    assert sandbox.grep("x", "//workspace/./src//").matches[0]["path"] == "/workspace/src/b.py"
     assert [sandbox.grep("x", "/", max_count=most).truncated for most in (5, 6)] == [True, False]
-    assert "Did you mean /workspace/a.py?" in sandbox.read("/a.py").error
-    assert "Did you mean /workspace/d.py?" in sandbox.write("/d.py", "").error
+    assert "The working directory is /workspace" in sandbox.write("/d.py", "").error
     assert sandbox.glob("../*").error and sandbox.grep("x", "/workspace/none").error and sandbox.delete("/").error
 
 
@@ -166,6 +178,38 @@ def test_edits_made_at_once_all_land(ws, sandbox):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: sandbox.edit("/workspace/a", f"<{n}>", "x"), range(16)))
     assert ws.fs.read_text("a") == "x" * 16
+
+
+def test_an_edit_keeps_a_change_made_after_it_read_the_file(ws, sandbox, monkeypatch):
+    def read_then_change(files, path):
+        data = real(files, path)
+        files.write_bytes(path, data + b"theirs\n")
+        return data
+
+    ws.fs.write_text("a", "old\n")
+    real = workstead.Files.read_bytes
+    with monkeypatch.context() as patch:
+        patch.setattr(workstead.Files, "read_bytes", read_then_change)
+        assert sandbox.edit("/workspace/a", "old", "ours").occurrences == 1
+    assert ws.fs.read_text("a") == "ours\ntheirs\n"
+
+
+async def test_an_edit_keeps_what_a_running_command_wrote(ws, sandbox):
+    ws.fs.write_text("a", "old\n")
+    script = "echo theirs >> a; touch /tmp/written; until [ -e /tmp/go ]; do sleep 0.05; done; python3 -V"
+    running = asyncio.ensure_future(sandbox.aexecute(script))
+    while not ws.fs.exists("/tmp/written"):
+        await asyncio.sleep(0.05)
+    await sandbox.aedit("/workspace/a", "old", "ours")
+    ws.fs.write_text("/tmp/go", "")
+    assert (await running).exit_code == 0
+    assert ws.fs.read_text("a") == "ours\ntheirs\n"
+
+
+def test_matches_with_different_line_ends_are_each_replaced_once(ws, sandbox):
+    ws.fs.write_bytes("a", b"x\ny x\r\ny")
+    assert sandbox.edit("/workspace/a", "x\ny", "x\ny!", replace_all=True).occurrences == 2
+    assert ws.fs.read_bytes("a") == b"x\ny! x\ny!"
 
 
 def test_a_run_that_went_wrong_never_reads_as_success(ws, sandbox):

@@ -1,19 +1,22 @@
-"""What the Pydantic AI and Deep Agents backends both do on an agent's behalf."""
+"""What the adapters have in common when they act on an agent's behalf."""
 
 import asyncio
 import errno
 import posixpath
-from collections.abc import Callable
+import shlex
+from collections.abc import Sequence
 
 import workstead
-from workstead._errors import file_error
+from workstead._errors import InvalidArgumentError, file_error
 from workstead.aio._bridge import in_own_thread, in_thread
 
+WORKING_DIR = "/workspace"
 READ, WRITE = 0o400, 0o200
+_MOST_LINKS = 40
 
 
 def require_permission(files: workstead.Files, path: str, bit: int) -> None:
-    """`ws.fs` is not stopped by modes, but both frameworks expect a file tool to fail where `cat` or `>` would.
+    """Modes do not stop `ws.fs`, but Pydantic AI and Deep Agents expect a tool to fail where `cat` or `>` would.
 
     A path that is not there yet goes by the nearest directory above it.
     """
@@ -26,22 +29,53 @@ def require_permission(files: workstead.Files, path: str, bit: int) -> None:
         raise file_error(errno.EACCES, path, f"the mode of {judged} is {stat.mode:03o}")
 
 
-async def result_or_kill(start: Callable[[], workstead.Run]) -> workstead.Result:
+def realpath(files: workstead.Files, path: str) -> str:
+    resolved, links = "/", 0
+    waiting = posixpath.join(WORKING_DIR, path).split("/")[::-1]
+    while waiting:
+        step = posixpath.normpath(posixpath.join(resolved, waiting.pop()))
+        if (target := link_target(files, step)) is None:
+            resolved = step
+            continue
+        if (links := links + 1) > _MOST_LINKS:
+            raise file_error(errno.ELOOP, path)
+        waiting += target.split("/")[::-1]
+        if target.startswith("/"):
+            resolved = "/"
+    return resolved
+
+
+def link_target(files: workstead.Files, path: str) -> str | None:
+    try:
+        is_link = files.exists(path, follow_symlinks=False) and files.stat(path, follow_symlinks=False).is_symlink
+    except PermissionError:  # outside the trees, or above them
+        return None
+    return files.readlink(path) if is_link else None
+
+
+def script_of(command: Sequence[str]) -> str:
+    if not command:
+        raise InvalidArgumentError("The command is empty. Give a program's name.")
+    # The first word is always quoted, or bash would take `A=b` for an assignment and `if` for a keyword.
+    program = "'" + command[0].replace("'", "'\\''") + "'"
+    return " ".join([program, *map(shlex.quote, command[1:])])
+
+
+async def result_or_kill(run: workstead.Run) -> workstead.Result:
     """Cancelling this kills the command."""
-    run = await in_thread(start, lambda unwanted: unwanted.kill())
     try:
         return await in_own_thread(run.result)
     except asyncio.CancelledError:
-        run.kill()
+        await asyncio.shield(in_thread(run.kill))
         raise
 
 
-def stderr_with_notices(result: workstead.Result) -> str:
-    """Neither framework has a field for notices, or for how a run ended."""
-    notes = [notice for notice in result.notices if f"workstead: {notice}" not in result.stderr]
+def remarks(result: workstead.Result, shown: str) -> str:
+    """Lines to follow the output `shown`, since no framework has a field for notices, or for how a run ended."""
+    notes = [notice for notice in result.notices if f"workstead: {notice}" not in shown]
     if result.status != "completed":
         notes.append(_ENDINGS[result.status])
-    return joined(result.stderr, "".join(f"workstead: {note}\n" for note in notes))
+    return joined(shown, "".join(f"workstead: {note}\n" for note in notes))[len(shown) :]
 
 
 def joined(first: str, second: str) -> str:

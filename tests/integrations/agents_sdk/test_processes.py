@@ -1,6 +1,7 @@
 """Results that are not plain, terminals and ports."""
 
 import asyncio
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -58,7 +59,7 @@ async def test_timeouts_and_refusals_are_not_success(session, ws):
     with pytest.raises(errors.ExecTimeoutError):
         await session.exec("sleep 60", timeout=0.2)
     update = await session.pty_exec_start("sleep 60", timeout=0.2)
-    assert update.exit_code == 124 and b"timed_out" in update.output
+    assert update.exit_code == 124 and b"timed out" in update.output
     ws.policy.set(max_file_bytes=2)
     refused = await session.exec("seq 10 > big")
     assert refused.exit_code == 126 and b"big" in refused.stderr
@@ -107,3 +108,11 @@ async def test_ports(ws):
         with pytest.raises(errors.ExposedPortUnavailableError):
             await session.resolve_exposed_port(8001)
     assert [record.op for record in ws.audit.records() if "expose" in record.op] == ["expose", "unexpose"]
+
+
+async def test_file_calls_see_what_an_unfinished_command_wrote(ws, session):
+    ws.fs.write_text("log", "old\n")
+    await session.pty_exec_start("echo new >> log; touch /tmp/written; python3 -V; sleep 600", yield_time_s=0.25)
+    while not ws.fs.exists("/tmp/written"):
+        await asyncio.sleep(0.05)
+    assert (await session.read(Path("log"))).read() == b"old\nnew\n"

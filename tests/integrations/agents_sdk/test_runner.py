@@ -90,7 +90,7 @@ def test_the_model_is_told_of_refusals_and_its_run_goes_on(ws):
         patch("*** Add File: kept\n+2\n"),
         shell("echo \0"),
     )
-    assert "exited with code 126" in shown[0] and "status is refused" in shown[0] and "big" in shown[0]
+    assert "exited with code 126" in shown[0] and "was refused" in shown[0] and "big" in shown[0]
     assert "Could not write" in shown[1] and "already exists" in shown[2] and "exited with code 126" in shown[3]
     assert (result.final_output, ws.fs.listdir(), ws.fs.read_text("kept")) == ("Done.", ["kept"], "1")
 

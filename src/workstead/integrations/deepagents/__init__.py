@@ -3,10 +3,10 @@
 agent = create_deep_agent(model, backend=WorksteadSandbox("acme/bug-17"))
 """
 
-import importlib.util
+# ruff: noqa: E402
+from workstead.integrations._extras import require_extra
 
-if importlib.util.find_spec("deepagents") is None:
-    raise ImportError("This needs Deep Agents. Install it with: pip install 'workstead[deepagents]'")
+require_extra("deepagents", "deepagents.backends.protocol")
 
 from workstead.integrations.deepagents._sandbox import WorksteadSandbox
 

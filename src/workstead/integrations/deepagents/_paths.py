@@ -6,12 +6,16 @@ import posixpath
 from workstead._errors import file_error
 from workstead._fs.paths import TREES as _TREES
 from workstead._fs.paths import to_text
+from workstead.integrations._as_agent import WORKING_DIR
 
-WORKING_DIR = "/workspace"
 TREES = tuple(map(to_text, _TREES))
 # Deep Agents keeps its own files in these, under a root that only a CompositeBackend can change.
 _FRAMEWORKS_FOLDERS = ("blobs", "conversation_history", "large_tool_results")
 _FRAMEWORKS_HOME = "/home/agent/.deepagents"
+# It guesses no path: the tools turn glob's `a.py` into `/a.py`, and `/workspace/a.py` may be another file.
+_WHERE_FILES_ARE = (
+    f". Give the full path. The working directory is {WORKING_DIR}, and glob's results are relative to its `path`"
+)
 
 
 def is_the_frameworks(path: str) -> bool:
@@ -36,7 +40,7 @@ def explained(error: Exception, path: str) -> str:
     if not isinstance(error, OSError):
         return f"File '{path}': {error}"
     outside = path.startswith("/") and not any(f"{path}/".startswith(f"{tree}/") for tree in TREES)
-    advice = f". Did you mean {WORKING_DIR}{path}?" if outside and isinstance(error, PermissionError) else ""
+    advice = _WHERE_FILES_ARE if outside and isinstance(error, PermissionError) else ""
     return f"File '{path}': {error.strerror}{advice}"
 
 

@@ -3,7 +3,7 @@
 import posixpath
 import threading
 from itertools import islice
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from deepagents.backends.protocol import (
     DeleteResult,
@@ -22,14 +22,8 @@ from deepagents.backends.protocol import (
 
 import workstead
 from workstead._errors import InvalidArgumentError
-from workstead.integrations._as_agent import (
-    READ,
-    WRITE,
-    joined,
-    require_permission,
-    result_or_kill,
-    stderr_with_notices,
-)
+from workstead.aio._bridge import in_thread
+from workstead.integrations._as_agent import READ, WRITE, joined, remarks, require_permission, result_or_kill
 from workstead.integrations._lender import borrowed
 from workstead.integrations._place import Place
 from workstead.integrations.deepagents import _search, _text
@@ -46,30 +40,23 @@ class WorksteadSandbox(SandboxBackendProtocol):
 
     Args:
         workspace: a name, or an open workspace, which is never closed.
-        contract: which to follow where LangChain's standard tests and Deep Agents' protocol disagree. By `tests`,
-            `write` refuses to replace a file, and `glob` gives directories too, and paths relative to a given `path`.
         options: those of `workstead.open`.
     """
 
-    def __init__(
-        self,
-        workspace: "str | workstead.Workspace | workstead.aio.Workspace",
-        *,
-        contract: Literal["tests", "protocol"] = "tests",
-        **options: Any,
-    ) -> None:
-        if contract not in ("tests", "protocol"):
-            raise InvalidArgumentError(f"contract is 'tests' or 'protocol', not {contract!r}.")
-        self._follows_tests = contract == "tests"
+    def __init__(self, workspace: "str | workstead.Workspace | workstead.aio.Workspace", **options: Any) -> None:
         self._is_ours = isinstance(workspace, str)
         self.workspace = Place(options).open(workspace) if isinstance(workspace, str) else borrowed(workspace, options)
-        self._files = self.workspace.fs
-        # One turn's tool calls run at once, and two edits of a file would each save it without the other's change.
+        self._was_read: set[str] = set()
+        # One turn's tool calls run at once, and not every kind of edit is a single step.
         self._changing = threading.Lock()
 
     @property
     def id(self) -> str:
         return self.workspace.name
+
+    def _current_files(self) -> workstead.Files:
+        self.workspace.history.checkpoint()  # a command of the same turn may be running, and have written
+        return self.workspace.fs
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         """`timeout` is 600 seconds by default, and 0 means no limit."""
@@ -81,27 +68,34 @@ class WorksteadSandbox(SandboxBackendProtocol):
             raise
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        return _response(await result_or_kill(lambda: self._start(command, timeout)))
+        run = await in_thread(lambda: self._start(command, timeout), lambda run: run.kill())
+        return _response(await result_or_kill(run))
 
     def ls(self, path: str) -> LsResult:
         try:
-            return LsResult(entries=_search.ls(self._files, path))
+            return LsResult(entries=_search.ls(self._current_files(), path))
         except _MISTAKES as error:
             return LsResult(error=explained(error, path))
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
         try:
-            return _text.read(self._files, self._permitted(file_path, READ), offset, limit)
+            path = self._permitted(file_path, READ)
+            self._was_read.add(posixpath.normpath(path))
+            return _text.read(self.workspace.fs, path, offset, limit)
         except _MISTAKES as error:
             return ReadResult(error=explained(error, file_path))
 
     def write(self, file_path: str, content: str) -> WriteResult:
+        """Replaces only a file that has been read: LangChain's standard tests forbid replacing one unseen."""
         try:
             with self._changing:
                 path = self._permitted(file_path, WRITE)
-                if self._follows_tests and not is_the_frameworks(file_path) and self._is_file(path):
-                    raise InvalidArgumentError("it already exists. Change it with edit_file, or delete it first")
-                self._files.write_text(path, content)
+                may_replace = is_the_frameworks(file_path) or posixpath.normpath(path) in self._was_read
+                if not may_replace and self.workspace.fs.exists(path) and self.workspace.fs.stat(path).is_file:
+                    raise InvalidArgumentError(
+                        "it already exists. To replace it, call read_file on it, then write again"
+                    )
+                self.workspace.fs.write_text(path, content)
         except _MISTAKES as error:
             return WriteResult(error=f"Error: {explained(error, file_path)}")
         return WriteResult(path=file_path)
@@ -110,7 +104,7 @@ class WorksteadSandbox(SandboxBackendProtocol):
         try:
             with self._changing:
                 path = self._permitted(file_path, READ, WRITE)
-                count = _text.edit(self._files, path, old_string, new_string, replace_all)
+                count = _text.edit(self.workspace, path, old_string, new_string, replace_all)
         except _MISTAKES as error:
             return EditResult(error=f"Error: {explained(error, file_path)}")
         return EditResult(path=file_path, occurrences=count)
@@ -118,20 +112,20 @@ class WorksteadSandbox(SandboxBackendProtocol):
     def delete(self, file_path: str) -> DeleteResult:
         try:
             with self._changing:
-                self._files.remove(located(file_path), recursive=True)
+                self._current_files().remove(located(file_path), recursive=True)
         except _MISTAKES as error:
             return DeleteResult(error=f"Error: {explained(error, file_path)}")
         return DeleteResult(path=file_path)
 
     def glob(self, pattern: str, path: str | None = None) -> GlobResult:
+        """Gives directories too, and paths relative to a given `path`, as LangChain's standard tests require."""
         root = _search.root_for(pattern, path)
-        is_relative = self._follows_tests and path is not None and root != "/"
-        found = (
-            FileInfo(path=name if is_relative else posixpath.join(root, name), is_dir=is_dir)
-            for name, is_dir in _search.glob(self._files, pattern, root)
-            if self._follows_tests or not is_dir
-        )
+        above = root if path is None or root == "/" else ""
         try:
+            found = (
+                FileInfo(path=posixpath.join(above, name + "/" * is_dir), is_dir=is_dir)
+                for name, is_dir in _search.glob(self._current_files(), pattern, root)
+            )
             matches = sorted(islice(found, _MOST_GLOB_MATCHES), key=lambda match: match["path"])
             is_cut = next(found, None) is not None
         except _MISTAKES as error:
@@ -143,7 +137,7 @@ class WorksteadSandbox(SandboxBackendProtocol):
     ) -> GrepResult:
         root = _search.root_for(glob, path)
         try:
-            return _search.grep(self._files, pattern, root, glob, max_count)
+            return _search.grep(self._current_files(), pattern, root, glob, max_count)
         except _MISTAKES as error:
             return GrepResult(error=explained(error, root))
 
@@ -170,26 +164,24 @@ class WorksteadSandbox(SandboxBackendProtocol):
     def _upload(self, path: str, content: bytes) -> FileUploadResponse:
         try:
             with self._changing:
-                self._files.write_bytes(self._permitted(path, WRITE), content)
+                self.workspace.fs.write_bytes(self._permitted(path, WRITE), content)
         except OSError as error:
             return FileUploadResponse(path, error=coded(error, path))
         return FileUploadResponse(path)
 
     def _download(self, path: str) -> FileDownloadResponse:
         try:
-            return FileDownloadResponse(path, self._files.read_bytes(self._permitted(path, READ)))
+            return FileDownloadResponse(path, self.workspace.fs.read_bytes(self._permitted(path, READ)))
         except OSError as error:
             return FileDownloadResponse(path, error=coded(error, path))
 
     def _permitted(self, given: str, *bits: int) -> str:
-        path = located(given)
+        path, files = located(given), self._current_files()
         for bit in bits:
-            require_permission(self._files, path, bit)
+            require_permission(files, path, bit)
         return path
-
-    def _is_file(self, path: str) -> bool:
-        return self._files.exists(path) and self._files.stat(path).is_file
 
 
 def _response(result: workstead.Result) -> ExecuteResponse:
-    return ExecuteResponse(joined(result.stdout, stderr_with_notices(result)), result.exit_code, result.truncated)
+    output = joined(result.stdout, result.stderr + remarks(result, result.stderr))
+    return ExecuteResponse(output, result.exit_code, result.truncated)

@@ -1,6 +1,7 @@
 """Listing and searching, with Deep Agents' own rules for globs."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,7 +10,8 @@ from deepagents.backends.protocol import FileInfo, GrepMatch, GrepResult
 from deepagents.backends.utils import compile_grep_include_glob
 
 from workstead import Files
-from workstead.integrations.deepagents._paths import TREES, WORKING_DIR, located, trees_beneath
+from workstead.integrations._as_agent import WORKING_DIR
+from workstead.integrations.deepagents._paths import TREES, located, trees_beneath
 
 
 def ls(files: Files, path: str) -> list[FileInfo]:
@@ -30,7 +32,9 @@ def _described(files: Files, path: str) -> FileInfo:
 
 def root_for(pattern: str | None, path: str | None) -> str:
     """With no path, a search is of the working directory, unless its glob starts with a tree's own path."""
-    return path or ("/" if (pattern or "").startswith(tuple(f"{tree}/" for tree in TREES)) else WORKING_DIR)
+    if path:
+        return posixpath.normpath(re.sub("^/+", "/", path))  # results are cut by its length
+    return "/" if (pattern or "").startswith(tuple(f"{tree}/" for tree in TREES)) else WORKING_DIR
 
 
 def glob(files: Files, pattern: str, root: str) -> Iterator[tuple[str, bool]]:

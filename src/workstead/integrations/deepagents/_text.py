@@ -5,17 +5,19 @@ import codecs
 import errno
 import io
 import re
+from collections import Counter
 from typing import IO
 
 from deepagents.backends.protocol import ReadResult
 from deepagents.backends.sandbox import MAX_BINARY_BYTES, MAX_OUTPUT_BYTES
 from deepagents.backends.utils import _get_backend_read_file_type, normalize_read_bounds
 
-from workstead import Files
+from workstead import Files, Workspace
 from workstead._errors import InvalidArgumentError, file_error
+from workstead._tools.names import shown
 
 _SNIFFED = 8192
-_MOST_EDITED = 64 << 20
+_MOST_EDITED = 50_000_000
 _CUT = f" [… This line is cut at {MAX_OUTPUT_BYTES:,} characters. Use execute to see the rest.]"
 
 
@@ -70,23 +72,22 @@ def _next_line(text: IO[str]) -> str:
     return line + _CUT if skipped else line
 
 
-def edit(files: Files, path: str, old: str, new: str, everywhere: bool) -> int:
+def edit(workspace: Workspace, path: str, old: str, new: str, everywhere: bool) -> int:
     """Changes no byte outside the matches. Returns how many there were."""
+    files = workspace.fs
     if not old:
         raise InvalidArgumentError("old_string is empty. Give the exact text to replace")
     if files.stat(path).size > _MOST_EDITED:
-        raise file_error(errno.EFBIG, path, f"over {_MOST_EDITED >> 20} MiB; use execute with a program such as sed")
+        raise file_error(errno.EFBIG, path, "over 50 MB; use execute with a program such as sed")
     data = files.read_bytes(path)
     encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
     errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
     text = data.decode(encoding, errors)
-    # `read` shows CRLF as LF, so either matches both, and new lines end as the file's first does.
-    if "\r" not in old + new:
-        pattern = re.compile(r"\r?\n".join(map(re.escape, old.split("\n"))))
-        new = new.replace("\n", "\r\n") if text.endswith("\r\n", 0, text.find("\n") + 1) else new
-    else:
-        pattern = re.compile(re.escape(old))
-    count = sum(1 for _ in pattern.finditer(text))
+    # `read` shows CRLF as LF, so either matches both.
+    is_literal = "\r" in old + new
+    pattern = re.compile(re.escape(old) if is_literal else r"\r?\n".join(map(re.escape, old.split("\n"))))
+    spellings = Counter(match[0] for match in pattern.finditer(text))
+    count = spellings.total()
     if count == 0:
         raise InvalidArgumentError("old_string was not found. Read the file, and copy the text exactly")
     if count > 1 and not everywhere:
@@ -94,6 +95,14 @@ def edit(files: Files, path: str, old: str, new: str, everywhere: bool) -> int:
             f"old_string has multiple matches ({count}). Give more of the text around it, or set replace_all"
         )
     if len(text) + count * (len(new) - len(old)) > _MOST_EDITED:
-        raise file_error(errno.EFBIG, path, f"the result would be over {_MOST_EDITED >> 20} MiB")
+        raise file_error(errno.EFBIG, path, "the result would be over 50 MB")
+    if encoding == "utf-8" and len(spellings) == 1 and b"\0" not in data:
+        # The tool reads and writes in one step, so what others have changed since the read above is kept.
+        change = {"old": spellings.popitem()[0], "new": new, "all": everywhere}
+        if (result := workspace.tools.call("edit", {"path": shown(path), "edits": [change]})).is_error:
+            raise InvalidArgumentError(result.text)
+        return count
+    if not is_literal and text.endswith("\r\n", 0, text.find("\n") + 1):
+        new = new.replace("\n", "\r\n")
     files.write_bytes(path, pattern.sub(lambda _: new, text).encode(encoding, errors))
     return count

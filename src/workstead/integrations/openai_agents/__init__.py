@@ -4,10 +4,10 @@ config = RunConfig(sandbox=SandboxRunConfig(client=WorksteadSandboxClient("acme/
 await Runner.run(SandboxAgent(name="Fixer"), "Fix the totals.", run_config=config)
 """
 
-from importlib.util import find_spec
+# ruff: noqa: E402
+from workstead.integrations._extras import require_extra
 
-if find_spec("agents") is None:
-    raise ImportError("This needs the OpenAI Agents SDK. Run: pip install 'workstead[openai-agents]'")
+require_extra("openai-agents", "agents.sandbox")
 
 from workstead.integrations.openai_agents._client import WorksteadSandboxClient, WorksteadSandboxClientOptions
 from workstead.integrations.openai_agents._session import WorksteadSandboxSessionState

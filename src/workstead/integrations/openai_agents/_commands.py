@@ -1,17 +1,14 @@
 """Turn the SDK's argument lists into scripts that `auto` can route."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
-from workstead import Files, Result, Workspace
+from workstead import Files, Workspace
 from workstead.backends import Shell
+from workstead.integrations._as_agent import script_of
 
 _SHELLS = {f"{folder}{name}": name for name in ("sh", "bash") for folder in ("", "/bin/", "/usr/bin/")}
 _PROFILES = {"sh": (".profile",), "bash": (".bash_profile", ".bash_login", ".profile")}
-_KEYWORDS = frozenset(
-    ("case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "in", "select", "then")
-) | {"time", "until", "while"}
 
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<\s*(['"]?)(\w+)\1([^\n]*+\n).*?(?:(^\2$)|\Z)""", re.DOTALL | re.MULTILINE)
@@ -33,9 +30,7 @@ def script_for(ws: Workspace, command: Sequence[str], env: dict[str, str]) -> st
             and not (flags == "-lc" and any(_has_profile(ws.fs, name) for name in _PROFILES[shell]))
         ):
             return script
-    if command and (command[0] in _KEYWORDS or "=" in command[0]):  # which bash would not take for a program's name
-        return "''" + shlex.join(command)
-    return shlex.join(command)
+    return script_of(command)
 
 
 def _means_the_same_to_sh(script: str) -> bool:
@@ -63,11 +58,3 @@ def done_on_files(fs: Files, command: Sequence[str]) -> bool:
     except OSError:
         pass
     return False
-
-
-def remarks(result: Result, shown: str) -> str:
-    """What the model must be told besides the output and the exit code."""
-    said = [notice for notice in result.notices if notice not in shown]
-    if result.status != "completed":
-        said.insert(0, f"The run did not complete. Its status is {result.status}.")
-    return "".join(f"[workstead] {remark}\n" for remark in said)

@@ -16,15 +16,15 @@ from agents.sandbox.session import BaseSandboxSession
 from agents.sandbox.session.workspace_payloads import coerce_write_payload
 from agents.sandbox.types import ExecResult, Permissions, User
 
-from workstead import Files, Stat
+from workstead import Files, Stat, Workspace
 from workstead._errors import file_error
+from workstead.integrations._as_agent import realpath
 from workstead.integrations.openai_agents._handle import Handle
 from workstead.integrations.openai_agents._manifest import require_no_user
 
 T = TypeVar("T")
 _User = str | User | None
 _IN_MEMORY = 16 << 20
-_MAX_LINKS = 40
 
 
 class FileSession(BaseSandboxSession):
@@ -127,9 +127,13 @@ class FileSession(BaseSandboxSession):
         return answer.ok()
 
     async def _on_files(self, work: Callable[[Files], T], user: _User, failure: Callable[[OSError], Exception]) -> T:
+        def call(ws: Workspace) -> T:
+            ws.history.checkpoint()  # a command that has yielded goes on writing
+            return work(ws.fs)
+
         require_no_user(user)
         try:
-            return await self.handle.use(lambda ws: work(ws.fs))
+            return await self.handle.use(call)
         except OSError as error:
             if (translated := failure(error)) is error:
                 raise
@@ -139,7 +143,7 @@ class FileSession(BaseSandboxSession):
         """The path with its links resolved. Both it and `path` must be in the manifest's root or a grant."""
         policy = self._workspace_path_policy()
         given = policy.normalize_sandbox_path(path, for_write=write)
-        real = _resolve(fs, str(given)) if follow else posixpath.join(_resolve(fs, str(given.parent)), given.name)
+        real = realpath(fs, str(given)) if follow else posixpath.join(realpath(fs, str(given.parent)), given.name)
         if real != str(given):
             policy.normalize_sandbox_path(real, for_write=write)
         return real
@@ -147,25 +151,6 @@ class FileSession(BaseSandboxSession):
 
 def _binary(path: Path, data: io.IOBase) -> BinaryIO:
     return cast(BinaryIO, coerce_write_payload(path=path, data=data).stream)
-
-
-def _resolve(fs: Files, path: str) -> str:
-    here, waiting, links = "/", path.split("/")[::-1], 0
-    while waiting:
-        step = posixpath.normpath(posixpath.join(here, waiting.pop()))
-        try:
-            facts = _lstat(fs, step)
-        except PermissionError:  # outside the agent's trees, which the call itself will say if the path ends there
-            facts = None
-        if facts is None or not facts.is_symlink:
-            here = step
-            continue
-        if (links := links + 1) > _MAX_LINKS:
-            raise file_error(errno.ELOOP, path)
-        target = fs.readlink(step)
-        here = "/" if target.startswith("/") else here
-        waiting += target.split("/")[::-1]
-    return here
 
 
 def _lstat(fs: Files, path: str) -> Stat | None:

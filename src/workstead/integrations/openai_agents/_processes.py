@@ -11,7 +11,7 @@ from agents.sandbox.session import pty_types
 
 from workstead import Result, Run
 from workstead.aio._bridge import in_thread
-from workstead.integrations.openai_agents._commands import remarks
+from workstead.integrations._as_agent import remarks
 
 _KEPT = 1 << 19  # characters at each end of the output that nobody has collected yet
 
@@ -122,7 +122,5 @@ class Processes:
             return pty_types.PtyExecUpdate(id, text.encode(), None, original_tokens)
         self._live.pop(id, None)
         result = process.ended.result()
-        # After the cut, which could otherwise take them.
-        if said := remarks(result, text):
-            text += ("\n" if text and not text.endswith("\n") else "") + said
+        text += remarks(result, text)  # after the cut, which could otherwise take them
         return pty_types.PtyExecUpdate(None, text.encode(errors="replace"), result.exit_code, original_tokens)

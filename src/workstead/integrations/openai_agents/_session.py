@@ -1,6 +1,5 @@
 """A session's life, its commands and its ports."""
 
-import asyncio
 import io
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -17,9 +16,9 @@ from agents.sandbox.snapshot import NoopSnapshot
 from agents.sandbox.types import ExecResult, ExposedPortEndpoint, User
 
 import workstead
-from workstead.aio._bridge import in_own_thread, in_thread
+from workstead.integrations._as_agent import remarks, result_or_kill
 from workstead.integrations.openai_agents import _archives
-from workstead.integrations.openai_agents._commands import done_on_files, remarks, script_for
+from workstead.integrations.openai_agents._commands import done_on_files, script_for
 from workstead.integrations.openai_agents._files import FileSession, read_error, write_error
 from workstead.integrations.openai_agents._handle import Handle
 from workstead.integrations.openai_agents._manifest import HostPaths, require_no_user, require_supported
@@ -157,12 +156,7 @@ class Session(FileSession):
         try:
             if await self.handle.use(lambda ws: done_on_files(ws.fs, words)):
                 return ExecResult(stdout=b"", stderr=b"", exit_code=0)
-            run = await self._start(words, timeout)
-            try:
-                result = await in_own_thread(run.result)
-            except asyncio.CancelledError:
-                await asyncio.shield(in_thread(run.kill))
-                raise
+            result = await result_or_kill(await self._start(words, timeout))
         except (workstead.Error, OSError) as error:
             raise errors.ExecTransportError(command=command, cause=error, message=str(error)) from error
         if result.status == "timed_out":
@@ -170,9 +164,7 @@ class Session(FileSession):
         if result.truncated:
             message = f"The command exited with {result.exit_code}, but printed over 16 MiB. Send its output to a file."
             raise errors.ExecTransportError(command=command, message=message, retryable=False)
-        stderr = result.stderr_bytes
-        if said := remarks(result, result.stderr):
-            stderr += (b"\n" if stderr and not stderr.endswith(b"\n") else b"") + said.encode(errors="replace")
+        stderr = result.stderr_bytes + remarks(result, result.stderr).encode(errors="replace")
         return ExecResult(stdout=result.stdout_bytes, stderr=stderr, exit_code=result.exit_code)
 
     def supports_pty(self) -> bool:
@@ -195,7 +187,7 @@ class Session(FileSession):
             )
         except (workstead.InvalidArgumentError, workstead.NotFoundError) as error:
             # The model can mend these, and an exception would end its whole run.
-            return PtyExecUpdate(None, f"[workstead] {error}\n".encode(errors="replace"), _CANNOT_RUN, None)
+            return PtyExecUpdate(None, f"workstead: {error}\n".encode(errors="replace"), _CANNOT_RUN, None)
         except (workstead.Error, OSError) as error:
             raise errors.ExecTransportError(command=words, cause=error, message=str(error)) from error
 

@@ -3,10 +3,10 @@
 agent = Agent(model, capabilities=[Workstead("acme/bug-17")])
 """
 
-import importlib.util
+# ruff: noqa: E402
+from workstead.integrations._extras import require_extra
 
-if importlib.util.find_spec("pydantic_ai") is None:
-    raise ImportError("This needs Pydantic AI. Install it with: pip install 'workstead[pydantic-ai]'")
+require_extra("pydantic-ai", "pydantic_ai.workspaces")
 
 from workstead.integrations.pydantic_ai._backend import WorksteadBackend
 from workstead.integrations.pydantic_ai._capability import Workstead

@@ -1,7 +1,6 @@
 """Pydantic AI's workspace protocols, on `ws.fs` and `auto`."""
 
 import math
-import shlex
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from pydantic_ai.workspaces import (
 import workstead
 from workstead._errors import ClosedError, FormatError, InvalidArgumentError, NotFoundError, UnavailableError
 from workstead.aio._bridge import in_own_thread, in_thread
-from workstead.integrations._as_agent import result_or_kill, stderr_with_notices
+from workstead.integrations._as_agent import WORKING_DIR, realpath, remarks, result_or_kill, script_of
 from workstead.integrations.pydantic_ai import _files
 from workstead.integrations.pydantic_ai._source import PROVIDER, Source
 
@@ -61,7 +60,7 @@ class WorksteadBackend:
 
     async def working_dir(self) -> str:
         await self._on_files(lambda files: files.exists("."))
-        return _files.WORKING_DIR
+        return WORKING_DIR
 
     async def run(
         self,
@@ -71,7 +70,7 @@ class WorksteadBackend:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> CommandResult:
-        return await self.run_in_directory(command, cwd=_files.WORKING_DIR, shell=shell, env=env, timeout=timeout)
+        return await self.run_in_directory(command, cwd=WORKING_DIR, shell=shell, env=env, timeout=timeout)
 
     async def run_in_directory(
         self,
@@ -86,10 +85,13 @@ class WorksteadBackend:
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise ValueError(f"timeout is a positive number of seconds, or None for no limit, not {timeout!r}.")
         async with self._held() as workspace:
-            result = await result_or_kill(lambda: workspace.runtime.exec(script, cwd=cwd, env=env, timeout=timeout))
+            run = await in_thread(
+                lambda: workspace.runtime.exec(script, cwd=cwd, env=env, timeout=timeout), lambda run: run.kill()
+            )
+            result = await result_or_kill(run)
             if result.status == "cancelled":
                 await in_thread(lambda: workspace.runtime.exec("").result())  # raises if closing is what ended it
-        stdout, stderr = result.stdout, stderr_with_notices(result)
+        stdout, stderr = result.stdout, result.stderr + remarks(result, result.stderr)
         if result.status == "timed_out":
             raise WorkspaceTimeoutError(f"The command timed out after {timeout:g} s.", stdout=stdout, stderr=stderr)
         if result.truncated:
@@ -124,7 +126,7 @@ class WorksteadBackend:
         return bool(await self._on_files(lambda files: files.exists(path)))
 
     async def realpath(self, path: str) -> str:
-        return await self._on_files(_files.realpath, path)
+        return await self._on_files(realpath, path)
 
     async def move(self, src: str, dst: str) -> None:
         await self._on_files(_files.move, src, dst)
@@ -181,10 +183,4 @@ def _as_unavailable() -> Iterator[None]:
 def _script(command: str | Sequence[str], shell: bool) -> str:
     if isinstance(command, str) != shell:
         raise TypeError("Give a string with shell=True, or a list of arguments without it.")
-    if isinstance(command, str):
-        return command
-    if not command:
-        raise ValueError("The command is empty. Give a program's name.")
-    # The first word is always quoted, or bash would take `A=b` for an assignment and `if` for a keyword.
-    program = "'" + command[0].replace("'", "'\\''") + "'"
-    return " ".join([program, *map(shlex.quote, command[1:])])
+    return command if isinstance(command, str) else script_of(command)

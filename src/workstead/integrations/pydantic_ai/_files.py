@@ -1,16 +1,11 @@
 """File operations as Pydantic AI defines them."""
 
-import errno
 import posixpath
 
 from pydantic_ai.workspaces import FileEntry
 
 from workstead import Files
-from workstead._errors import file_error
-from workstead.integrations._as_agent import READ, WRITE, require_permission
-
-WORKING_DIR = "/workspace"
-_MOST_LINKS = 40
+from workstead.integrations._as_agent import READ, WORKING_DIR, WRITE, link_target, realpath, require_permission
 
 
 def read(files: Files, path: str) -> bytes:
@@ -61,7 +56,7 @@ def copy(files: Files, source: str, destination: str) -> None:
         raise ValueError(f"{source} cannot be copied into itself.")
     require_permission(files, source, READ)
     _make_parent(files, destination)
-    if (target := _link_target(files, destination)) is None:
+    if (target := link_target(files, destination)) is None:
         files.copy(real_source, destination)
         return
     files.remove(destination)
@@ -70,30 +65,6 @@ def copy(files: Files, source: str, destination: str) -> None:
     except OSError:
         files.symlink(target, destination)
         raise
-
-
-def realpath(files: Files, path: str) -> str:
-    resolved, links = "/", 0
-    waiting = posixpath.join(WORKING_DIR, path).split("/")[::-1]
-    while waiting:
-        step = posixpath.normpath(posixpath.join(resolved, waiting.pop()))
-        if (target := _link_target(files, step)) is None:
-            resolved = step
-            continue
-        if (links := links + 1) > _MOST_LINKS:
-            raise file_error(errno.ELOOP, path)
-        waiting += target.split("/")[::-1]
-        if target.startswith("/"):
-            resolved = "/"
-    return resolved
-
-
-def _link_target(files: Files, path: str) -> str | None:
-    try:
-        is_link = files.exists(path, follow_symlinks=False) and files.stat(path, follow_symlinks=False).is_symlink
-    except PermissionError:  # outside the trees, or above them
-        return None
-    return files.readlink(path) if is_link else None
 
 
 def _make_parent(files: Files, path: str) -> None:
