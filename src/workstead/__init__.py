@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from workstead import backends
 from workstead._errors import (
+    AccessError,
     BusyError,
     ClosedError,
     ConflictError,
@@ -55,6 +56,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PIPE",
+    "AccessError",
     "Artifact",
     "Artifacts",
     "Audit",

@@ -19,6 +19,10 @@ class ClosedError(Error):
     """The workspace, or the run's input, has been closed."""
 
 
+class AccessError(Error):
+    """A server does not accept the token, or the token does not allow the call."""
+
+
 class BusyError(Error):
     """Something else is using what the call needs."""
 

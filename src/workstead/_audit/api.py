@@ -112,23 +112,29 @@ class Audit:
         timeout: float | None = None,
     ) -> Iterator[AuditRecord]:
         """`follow`, for a caller that may have to end the wait from another thread."""
+        _require_number("timeout", timeout, int, float)
+        news = self._news(after, since, op, outcome, run)
+        return self._following(news, math.inf if timeout is None else timeout, stop)
+
+    def _news(
+        self, after: int | None, since: float | None, op: str | None, outcome: Outcome | None, run: str | None
+    ) -> Callable[[], Iterator[AuditRecord]]:
+        """A function that gives the records which have come since it was last gone through."""
         matches = _matcher(since, op, outcome, run)
         _require_number("after", after, int)
-        _require_number("timeout", timeout, int, float)
         self._catch_up()
         cursor = Cursor(self._log, self._log.end() if after is None else 0)
-        return self._following(cursor, matches, after or 0, math.inf if timeout is None else timeout, stop)
+        return lambda: (each for each in _expanded(filter(matches, cursor.events())) if each.seq > (after or 0))
 
     def _following(
-        self, cursor: Cursor, matches: Callable[[Event], bool], after: int, timeout: float, stop: threading.Event
+        self, news: Callable[[], Iterator[AuditRecord]], timeout: float, stop: threading.Event
     ) -> Iterator[AuditRecord]:
         give_up = time.monotonic() + timeout
         while True:
             last_turn = self._is_closed() or time.monotonic() >= give_up
-            for record in _expanded(filter(matches, cursor.events())):
-                if record.seq > after:
-                    yield record
-                    give_up = time.monotonic() + timeout
+            for record in news():
+                yield record
+                give_up = time.monotonic() + timeout
             if last_turn and (self._is_closed() or time.monotonic() >= give_up):
                 return
             if stop.wait(min(_POLL_SECONDS, timeout)):

@@ -29,7 +29,8 @@ def open_stream(
     buffered: io.BufferedReader[Any] | _Buffered
     if action == "r":
         view = door.reading()
-        buffered = io.BufferedReader(view.open(view.locate(path)), CHUNK_SIZE)
+        buffered = io.BufferedReader(view.open(spot := view.locate(path)), CHUNK_SIZE)
+        cast(Any, buffered.raw)._node = spot.node  # the version that it reads
     else:
         buffered = _Buffered(_open_for_writing(door, to_bytes(path), action), CHUNK_SIZE)
         if action[0] == "a":

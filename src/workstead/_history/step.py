@@ -1,7 +1,8 @@
 """One step, as users see it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from workstead._errors import NotFoundError
 from workstead._fs.changes import Change, changes_of
@@ -23,18 +24,23 @@ class Step:
     backend: str | None
     status: str | None
     exit_code: int | None
-    _store: Store = field(repr=False, compare=False)
+    _read_changes: Callable[[], list[Change]] = field(repr=False, compare=False)
 
     @cached_property
     def changes(self) -> list[Change]:
         """Read on first use, so the workspace must still be open."""
-        with self._store.pin():
-            if not (records := self._store.steps.with_id(self.id)):
-                raise NotFoundError(f"Step {self.id} is past retention. Take a snapshot to keep a point for longer.")
-            return changes_of(self._store.deltas_of(records))
+        return self._read_changes()
 
 
 def step_of(record: StepRecord, store: Store) -> Step:
     detail = record.detail
     described = (record.id, record.at, record.actor, record.op, to_text(record.target), detail.get("notices", []))
-    return Step(*described, detail.get("backend"), detail.get("status"), detail.get("exit_code"), store)
+    as_a_run = (detail.get("backend"), detail.get("status"), detail.get("exit_code"))
+    return Step(*described, *as_a_run, partial(_changes, store, record.id))
+
+
+def _changes(store: Store, id: str) -> list[Change]:
+    with store.pin():
+        if not (records := store.steps.with_id(id)):
+            raise NotFoundError(f"Step {id} is past retention. Take a snapshot to keep a point for longer.")
+        return changes_of(store.deltas_of(records))

@@ -1,6 +1,7 @@
 """Where each thing lies in a home, and how a workspace's folder appears and disappears all at once."""
 
 import errno
+import heapq
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -43,6 +44,15 @@ class Layout:
         folders = (database.parent for database in self.path.glob(f"workspaces/*/*/{DATABASE}"))
         names = (Name(folder.parent.name, folder.name) for folder in folders)
         return sorted(name for name in names if all(map(is_valid_part, name)))
+
+    def page(self, project: str | None, after: Name | None, limit: int) -> list[Name]:
+        """Some of `names`, without a look into every folder."""
+        top, found = self.path / "workspaces", list[Name]()
+        for each in sorted(_valid_names_in(top)) if project is None else filter(is_valid_part, [project]):
+            if len(found) < limit and (after is None or each >= after.project):
+                names = (Name(each, name) for name in _valid_names_in(top / each))
+                found += heapq.nsmallest(limit - len(found), (name for name in names if after is None or name > after))
+        return found
 
     def create(self, name: Name, write_database: Callable[[Path], None]) -> bool:
         """Make a workspace whole, or not at all. Returns False if someone else made it first."""
@@ -147,6 +157,11 @@ class Layout:
     def _bench_lock(self) -> FileLock:
         make_private(self.path / "work")
         return FileLock(self.path / "work/in-use.lock")
+
+
+def _valid_names_in(folder: Path) -> Iterator[str]:
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        yield from (entry.name for entry in entries if entry.is_dir() and is_valid_part(entry.name))
 
 
 def already_exists(name: Name) -> InvalidArgumentError:

@@ -75,6 +75,7 @@ class Job:
         self._run = run
         self._view = view
         self._network = network
+        self._project = network.store.database.name.partition("/")[0]
         self._secret_files = request.secret_files
         # One byte more than is allowed, so that a file which was cut short is refused and not saved.
         limit = view.warden.authority.rules.max_file

@@ -58,9 +58,15 @@ class _Buffer:
         return bytes(self.head + omission(self.total - _HEAD - len(tail)) + tail)
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self.offsets: dict[Stream, int] = {"stdout": 0, "stderr": 0}
+class Reader:
+    """A place in the output. `wake` is called, on any thread and under a lock, when there may be more."""
+
+    def __init__(
+        self, stdout: int = 0, stderr: int = 0, wake: Callable[[], object] | None = None, patience: float | None = None
+    ) -> None:
+        self.offsets: dict[Stream, int] = {"stdout": stdout, "stderr": stderr}
+        self.wake = wake
+        self.patience = patience
         self.turn = 0
         self.stalled = False
 
@@ -72,7 +78,7 @@ class Output:
         self.on_error: Callable[[Exception], None] = lambda error: None
         self._sink = sink
         self._changed = threading.Condition(threading.Lock())
-        self._readers: list[_Reader] = []
+        self._readers: list[Reader] = []
         self._seen = False
         self._closed = False
         self._clear()
@@ -106,17 +112,38 @@ class Output:
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._changed.notify_all()
+            self._announce()
 
     def __iter__(self) -> Iterator[OutputEvent]:
-        reader = _Reader()
-        with self._changed:
-            self._readers.append(reader)
+        self.join(reader := Reader())
         try:
-            while event := self._next(reader):
+            while event := self.next(reader):
                 yield event
         finally:
+            self._readers.remove(reader)  # the collector may get here with the lock held
+
+    def join(self, reader: Reader) -> None:
+        with self._changed:
+            self._readers.append(reader)
+
+    def leave(self, reader: Reader) -> None:
+        with self._changed:
             self._readers.remove(reader)
+            reader.stalled = True
+            self._changed.notify_all()
+
+    def next(self, reader: Reader, *, wait: bool = True) -> OutputEvent | None:
+        """None at the end, or without `wait` when there is nothing new."""
+        with self._changed:
+            while (due := self._due(reader)) is None:
+                if self._closed or not wait:
+                    return None
+                self._changed.wait()
+            stream, end = due
+            data, reader.offsets[stream] = self._buffers[stream].read(reader.offsets[stream], end)
+            self._seen, reader.stalled = True, False
+            self._changed.notify_all()
+            return OutputEvent(stream, data)
 
     def _clear(self) -> None:
         self._buffers: dict[Stream, _Buffer] = {"stdout": _Buffer(), "stderr": _Buffer()}
@@ -128,7 +155,8 @@ class Output:
         with self._changed:
             for reader in self._readers[:]:
                 while not reader.stalled and self._would_lose(reader, stream, len(data)):
-                    reader.stalled = not self._changed.wait(_PATIENCE)
+                    if not self._changed.wait(reader.patience or _PATIENCE):
+                        reader.stalled = True
             buffer = self._buffers[stream]
             buffer.add(data)
             if self._turns and self._turns[-1][0] == stream:
@@ -136,24 +164,18 @@ class Output:
             else:
                 self._turns.append((stream, buffer.total))
                 self._turn_count += 1
-            self._changed.notify_all()
+            self._announce()
 
-    def _would_lose(self, reader: _Reader, stream: Stream, incoming: int) -> bool:
+    def _announce(self) -> None:
+        self._changed.notify_all()
+        for reader in self._readers[:]:
+            if reader.wake:
+                reader.wake()
+
+    def _would_lose(self, reader: Reader, stream: Stream, incoming: int) -> bool:
         return self._buffers[stream].total + incoming - _TAIL > max(_HEAD, reader.offsets[stream])
 
-    def _next(self, reader: _Reader) -> OutputEvent | None:
-        with self._changed:
-            while (due := self._due(reader)) is None:
-                if self._closed:
-                    return None
-                self._changed.wait()
-            stream, end = due
-            data, reader.offsets[stream] = self._buffers[stream].read(reader.offsets[stream], end)
-            self._seen, reader.stalled = True, False
-            self._changed.notify_all()
-            return OutputEvent(stream, data)
-
-    def _due(self, reader: _Reader) -> tuple[Stream, int] | None:
+    def _due(self, reader: Reader) -> tuple[Stream, int] | None:
         first = self._turn_count - len(self._turns)
         for turn in range(max(reader.turn, first), self._turn_count):
             stream, end = self._turns[turn - first]

@@ -57,6 +57,8 @@ class Runtime:
         self._sessions: dict[str, Session] = {}
         self._active: dict[str, Run] = {}
         self._recent: OrderedDict[str, Run] = OrderedDict()
+        self._handles_kept = _HANDLES_KEPT
+        self._admit: Callable[[Run, Request], None] = lambda run, request: None  # a server's limits, which may raise
         self._closed = False
         self._pid = os.getpid()  # the workspace's processes are this one's, and not a forked child's
 
@@ -87,19 +89,13 @@ class Runtime:
         `pty=True`, or `pty=(rows, columns)`, runs it on a terminal in the container: all its output is `stdout`,
         and unless `stdin` is given, its input stays open for `run.write`.
         """
-        self._ledger.authority.refresh()
-        self._ledger.authority.require_gate("run", source)  # now, rather than from `result`
+        self._require_gate(source)
         run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, pty, secret_files, on_output)
         with self._lock:
             self._recent[run.id] = run
-            while len(self._recent) > _HANDLES_KEPT:
+            while len(self._recent) > self._handles_kept:
                 self._recent.popitem(last=False)
-        try:
-            execution.register()  # before anyone knows its id
-            threading.Thread(target=execution.perform, name=f"workstead-run-{run.id}", daemon=True).start()
-        except BaseException as error:
-            run._finish(error)
-            raise
+        self._launch(run, execution)
         return run
 
     def get(self, id: str) -> Run:
@@ -124,6 +120,19 @@ class Runtime:
         plan = self._planner.plan(Request.checked(source, "auto", "/workspace", env, None, None), has_input=False)
         return Route(plan.backend.id, plan.reason)
 
+    def _require_gate(self, source: str) -> None:
+        """Raises now what `result` would later."""
+        self._ledger.authority.refresh()
+        self._ledger.authority.require_gate("run", source)
+
+    def _launch(self, run: Run, execution: Execution) -> None:
+        try:
+            execution.register()  # before anyone knows its id
+            threading.Thread(target=execution.perform, name=f"workstead-run-{run.id}", daemon=True).start()
+        except BaseException as error:
+            run._finish(error)
+            raise
+
     def _run(self, *options: Any) -> Result:
         """`exec(...).result()` on the caller's own thread, since starting another costs as much as a small command."""
         run, execution = self._prepare(*options)
@@ -142,15 +151,17 @@ class Runtime:
         pty: Pty,
         secret_files: Mapping[str, str | bytes] | None,
         on_output: OnOutput | None,
+        id: str | None = None,
     ) -> tuple[Run, Execution]:
         if terminal := Terminal.asked_for(pty):
             backend, stdin = self._with_terminals(backend), PIPE if stdin is None else stdin
         request = Request.checked(source, backend, self._directory(cwd), env, args, timeout, secret_files)
-        run = Run(StepRecord.new_id(), Input(stdin), Output(on_output), terminal)
+        run = Run(id or StepRecord.new_id(), Input(stdin), Output(on_output), terminal)
         plan = self._planner.plan(request, run._input.given)
         self._require_open()
         with self._lock:
             self._require_open()
+            self._admit(run, request)
             self._active[run.id] = run
         run._call_when_done(lambda: self._active.pop(run.id))
         means = Means(self._ledger, self._mirror, self._network, self._planner, self._session)

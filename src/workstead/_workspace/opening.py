@@ -1,8 +1,9 @@
 """`workstead.open`: find a workspace, or make it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from workstead._audit.recorder import Sink
 from workstead._errors import Error
@@ -14,6 +15,8 @@ from workstead._runtime.backend import Backend
 from workstead._workspace.creation import create_workspace
 from workstead._workspace.settings import Options
 from workstead._workspace.workspace import Workspace
+
+_Opened = TypeVar("_Opened", bound=Workspace)
 
 
 def open(
@@ -49,15 +52,27 @@ def open(
     """
     layout, parsed = Layout(home), Name.parse(name)
     options = Options.checked(backends, mounts, actor, ttl, gate, audit_sinks)
+    return open_as(Workspace, layout, parsed, options, create=create, template=template)
+
+
+def open_as(
+    kind: Callable[[Layout, Name, Options], _Opened],
+    layout: Layout,
+    name: Name,
+    options: Options,
+    *,
+    create: bool,
+    template: str | None,
+) -> _Opened:
     while True:
-        created = create and not layout.folder(parsed).exists() and _create_as_asked(layout, parsed, template, options)
+        created = create and not layout.folder(name).exists() and _create_as_asked(layout, name, template, options)
         try:
-            return Workspace(layout, parsed, options)
+            return kind(layout, name, options)
         except (OSError, Error) as error:
             if create and isinstance(error, NoWorkspaceError):  # it was deleted just as we came
                 continue
             if created:  # such as for a mount that cannot be reached
-                take_back_if_unused(layout, parsed)
+                take_back_if_unused(layout, name)
             raise
 
 

@@ -20,6 +20,7 @@ from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
 from workstead._home.pins import pinning
 from workstead._policy.gate import Gate
+from workstead._runtime.backend import Backend
 from workstead._runtime.input import Stdin
 from workstead._runtime.records import record_lost_runs
 from workstead._runtime.result import Result
@@ -68,9 +69,7 @@ class Workspace:
                 for key, value in given.items():
                     if value != store.setting(key):
                         store.set_setting(key, value)
-            backends, absent = (
-                settings.restore(store.setting("backends")) if options.backends is None else (options.backends, {})
-            )
+            backends, absent = self._backends_for(options)
             self._for_forks = options._replace(mounts=mounts, ttl=None)
             self.fs = Files(self._ledger)
             mirror = Mirror(self._ledger, layout.path)
@@ -167,16 +166,7 @@ class Workspace:
 
         `name` is read as `workstead.open` reads it. History and `/tmp` do not come along.
         """
-        from workstead._home.templates import Templates
-
-        parsed, templates = Name.parse(name), Templates(self._layout)
-        self._ledger.before_access()
-        with templates.hold_layers():
-            if self._layout.folder(parsed).exists() or not create_workspace(
-                self._layout, parsed, templates.frozen(self._ledger.store)
-            ):
-                raise already_exists(parsed)
-        self._record_copy("fork", parsed)
+        self._make_fork(parsed := Name.parse(name))
         return Workspace(self._layout, parsed, self._for_forks)
 
     def save_template(self, name: str) -> None:
@@ -214,6 +204,23 @@ class Workspace:
         _open_here.discard(self)
         self._ledger.facade = None
         self._resources.close()
+
+    def _backends_for(self, options: Options) -> tuple[list[Backend], dict[str, str]]:
+        """Those that it may use, and why any others cannot be had."""
+        if options.backends is None:
+            return settings.restore(self._ledger.store.setting("backends"))
+        return options.backends, {}
+
+    def _make_fork(self, name: Name) -> None:
+        from workstead._home.templates import Templates
+
+        self._ledger.before_access()
+        with (templates := Templates(self._layout)).hold_layers():
+            if self._layout.folder(name).exists() or not create_workspace(
+                self._layout, name, templates.frozen(self._ledger.store)
+            ):
+                raise already_exists(name)
+        self._record_copy("fork", name)
 
     def _record_copy(self, op: str, copy: Name) -> None:
         """As durable as the copy itself, which stands even if there is no room left for this."""

@@ -39,7 +39,7 @@ class Line:
 
     def ask(self, engine: str, request: tuple[Any, ...], answering: Answering) -> list[Any]:
         """Have an engine run something, answering its calls meanwhile. Raises `StoppedError` or `BackendDiedError`."""
-        worker = self._worker = self._worker or pool.take(give_up=lambda: bool(self.signal))
+        worker = self._worker = self._worker or pool.take(self._job._project, give_up=lambda: bool(self.signal))
         self.check_alive()
         assert worker is not None
         self._is_idle = False

@@ -17,7 +17,8 @@ from workstead._host.timers import Timer
 from workstead._worker.channel import Channel
 
 WORKER_MEMORY = 512 << 20
-MOST_WORKERS = max(16, 4 * (os.cpu_count() or 1))
+MOST_WORKERS = max(16, 4 * (os.cpu_count() or 1))  # for one project
+_PROJECTS_AT_FULL_STRETCH = 4
 IDLE_SECONDS = 30.0
 
 # The engines would start a thread for each core, and their stacks count towards the limit on memory.
@@ -40,6 +41,7 @@ class Worker:
         self.channel = Channel(our_in, our_out)
         self.idle_since = 0.0
         self.killed = False
+        self.project: str | None = None  # whose job it has
         theirs = (their_in, their_out, their_lifeline)
         arguments = [*theirs, WORKER_MEMORY, Path(__file__).parents[1], *(os.path.abspath(p) for p in sys.path if p)]
         try:
@@ -78,7 +80,7 @@ class Worker:
 
 
 class Pool:
-    """Grows with demand up to `MOST_WORKERS`, past which runs queue, and shrinks to nothing when idle."""
+    """Grows with demand, and shrinks to nothing when idle. One project's runs queue before they can take it all."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -86,26 +88,30 @@ class Pool:
         self._workers: set[Worker] = set()
         self._retiring: Timer | None = None
 
-    def take(self, give_up: Callable[[], bool]) -> Worker | None:
+    def take(self, project: str, give_up: Callable[[], bool]) -> Worker | None:
         """A worker for one job, or None if `give_up` came true while all were busy."""
         with self._changed:
             while not give_up():
-                if self._idle:
-                    worker = self._idle.pop()
-                    if worker.process.poll() is None:
-                        return worker
-                    self.discard(worker)
-                elif len(self._workers) < MOST_WORKERS:
-                    worker = Worker()
-                    self._workers.add(worker)
+                has_its_share = sum(each.project == project for each in self._workers) >= MOST_WORKERS
+                if not has_its_share and (worker := self._free_worker()):
+                    worker.project = project
                     return worker
-                else:
-                    self._changed.wait(0.05)
+                self._changed.wait(0.05)
         return None
+
+    def _free_worker(self) -> Worker | None:
+        while self._idle:
+            if (worker := self._idle.pop()).process.poll() is None:
+                return worker
+            self.discard(worker)
+        if len(self._workers) >= _PROJECTS_AT_FULL_STRETCH * MOST_WORKERS:
+            return None
+        self._workers.add(worker := Worker())
+        return worker
 
     def give_back(self, worker: Worker) -> None:
         with self._changed:
-            worker.idle_since = time.monotonic()
+            worker.idle_since, worker.project = time.monotonic(), None
             self._idle.append(worker)
             self._retiring = self._retiring or Timer(IDLE_SECONDS, self.retire)
             self._changed.notify()

@@ -51,6 +51,7 @@ class Tenancy:
     def __init__(self, folder: Path) -> None:
         self.ownership = FileLock(folder / "directory.lock")
         self.supply_directory: Callable[[], None] = lambda: None  # for a new owner: may move a written one into place
+        self.make_room: Callable[[Tenant], None] = lambda tenant: None  # a server's limits, which may raise
         self.tenants: list[Tenant] = []  # replaced and never changed, since it is read without a lock
         self.visits: dict[str, Visit] = {}  # oldest first
         self.unattended = False  # a process outlived its run, and may have written since

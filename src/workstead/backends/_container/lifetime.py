@@ -157,6 +157,7 @@ class Lifetime:
         self._told = Events()
         try:
             if mirror.admit(sandbox, self._settings.channel):
+                mirror.tenancy.make_room(sandbox)
                 sandbox.start(self._walls(), mirror.tenancy.ownership.fileno())
                 self._caveats, self.limits_in_force = sandbox.limiter.caveats(), sandbox.limiter.in_force
                 return
