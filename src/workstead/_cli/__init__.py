@@ -18,6 +18,7 @@ from workstead._cli import (
     mcp,
     mount,
     rules,
+    serve,
     shell,
     workspaces,
 )
@@ -25,7 +26,22 @@ from workstead._cli.command import COMMANDS, say
 from workstead._errors import Error
 
 # Importing one registers its commands.
-_MODULES = (execute, shell, files, history, artifacts, rules, audit, workspaces, images, mcp, mount, compare, doctor)
+_MODULES = (
+    execute,
+    shell,
+    files,
+    history,
+    artifacts,
+    rules,
+    audit,
+    workspaces,
+    images,
+    mcp,
+    serve,
+    mount,
+    compare,
+    doctor,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

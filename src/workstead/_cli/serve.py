@@ -1,0 +1,46 @@
+"""`workstead serve`."""
+
+import math
+from argparse import Namespace
+from dataclasses import fields
+from importlib.util import find_spec
+
+from workstead._cli.command import Argument, argument, command, say
+from workstead._cli.rules import size
+from workstead._errors import InvalidArgumentError, UnavailableError
+from workstead._server.settings import Settings
+
+_TYPES = {"N": int, "P": int, "S": float, "SIZE": size}
+_MAY_BE_ZERO = ("port", "drain", "hibernate_after")
+
+
+def _flags() -> list[Argument]:
+    return [
+        argument(
+            f"--{each.name.replace('_', '-')}",
+            metavar=each.metadata["metavar"],
+            type=_TYPES.get(each.metadata["metavar"], str),
+            default=each.default,
+            help=each.metadata["help"] + " (default: %(default)s)" * (each.default is not None),
+        )
+        for each in fields(Settings)
+    ]
+
+
+@command("serve", "host workspaces over HTTP, for other processes and machines", *_flags())
+def serve(options: Namespace) -> None:
+    given = {each.name: getattr(options, each.name) for each in fields(Settings)}
+    for name, value in given.items():
+        if isinstance(value, int | float) and not (0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)):
+            raise InvalidArgumentError(f"--{name.replace('_', '-')} takes a positive number, not {value}.")
+    if options.isolation not in (None, "gvisor"):
+        raise InvalidArgumentError(
+            "--isolation takes gvisor. Without it, each workspace has the level that it was given."
+        )
+    if options.url is not None and not options.url.startswith(("http://", "https://")):
+        raise InvalidArgumentError("--url is a whole URL, such as https://workstead.example.com.")
+    if not all(map(find_spec, ("fastapi", "uvicorn", "mcp", "prometheus_client", "websockets"))):
+        raise UnavailableError("The server is an extra. Install it: `pip install 'workstead[server]'`.")
+    from workstead._server.serving import serve
+
+    serve(options.home, Settings(**given), say)

@@ -1,0 +1,1 @@
+"""`workstead.connect`: the same workspace, on a server."""

@@ -1,0 +1,1 @@
+"""`workstead serve`: workspaces over HTTP, for other processes and machines."""

@@ -1,0 +1,95 @@
+"""What keeps one caller from taking the whole server."""
+
+import asyncio
+import threading
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+from workstead._wire.failures import refusal
+
+_T = TypeVar("_T")
+
+_BURST_SECONDS = 5
+_THREADS = 1024  # made only on demand
+_THREADS_A_PROJECT = 16
+_WAITING_A_PROJECT = 2000
+
+
+class Rates:
+    """A bucket for each token, which holds a few seconds' worth of requests."""
+
+    def __init__(self, rate: float) -> None:
+        self._interval = 1 / rate
+        self._full_at: OrderedDict[str, float] = OrderedDict()
+
+    def take(self, token: str) -> None:
+        now = time.monotonic()
+        while self._full_at and next(iter(self._full_at.values())) < now:
+            self._full_at.popitem(last=False)
+        full_at = max(self._full_at.get(token, now), now)
+        if full_at - now >= _BURST_SECONDS:
+            raise refusal("rate_limited", f"This token may send {1 / self._interval:g} requests a second. Slow down.")
+        self._full_at[token] = full_at + self._interval
+        self._full_at.move_to_end(token)
+
+
+class Turns:
+    """Runs blocking work. A project's work queues behind its own, and never behind another's."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="workstead-server")
+        self._queues: dict[str, asyncio.Semaphore] = {}
+        self._present = Counter[str]()
+
+    async def take(self, project: str, work: Callable[[], _T]) -> _T:
+        if self._present[project] >= _WAITING_A_PROJECT:
+            raise refusal("rate_limited", f"The project {project} has too many requests waiting. Slow down.")
+        if project not in self._queues:
+            self._queues[project] = asyncio.Semaphore(_THREADS_A_PROJECT)
+        self._present[project] += 1
+        try:
+            async with self._queues[project]:
+                return await self.at_once(work)
+        finally:
+            self._present[project] -= 1
+            if not self._present[project]:
+                del self._present[project], self._queues[project]
+
+    def at_once(self, work: Callable[[], _T]) -> "asyncio.Future[_T]":
+        """For what frees resources, and so must not queue."""
+        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+class Places(Generic[_T]):
+    """Room for so many live things in all, and fewer in one project. Any thread may use it."""
+
+    def __init__(self, what: str, most: int, most_in_a_project: int, is_live: Callable[[_T], bool]) -> None:
+        self._what = what
+        self._most = most
+        self._most_in_a_project = most_in_a_project
+        self._is_live = is_live
+        self._taken: dict[_T, str] = {}
+        self._lock = threading.Lock()
+
+    def take(self, project: str, thing: _T) -> None:
+        with self._lock:
+            self._prune()
+            if sum(each == project for each in self._taken.values()) >= self._most_in_a_project:
+                problem = f"The project {project} is at its limit of {self._most_in_a_project:,}"
+            elif len(self._taken) >= self._most:
+                problem = f"The server is at its limit of {self._most:,}"
+            else:
+                self._taken[thing] = project
+                return
+        raise refusal(f"too_many_{self._what}", f"{problem} {self._what} at once. Nothing was run: try again shortly.")
+
+    def live(self) -> list[_T]:
+        with self._lock:
+            self._prune()
+            return list(self._taken)
+
+    def _prune(self) -> None:
+        self._taken = {thing: project for thing, project in self._taken.items() if self._is_live(thing)}

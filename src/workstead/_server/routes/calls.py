@@ -1,0 +1,95 @@
+"""A route for each method that travels as it is, made from its signature."""
+
+import inspect
+import os
+from collections import abc
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from types import EllipsisType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from fastapi import Query, Response
+from pydantic import Field, create_model
+
+from workstead import Step
+from workstead._server.guards import check_egress
+from workstead._server.hosted import Hosted
+from workstead._server.replies import reply
+from workstead._server.routes.files import files_at
+from workstead._server.visit import Body, Visit, Visiting, workspace_router
+from workstead._wire.calls import CALLS, Need, class_of, hints_of
+
+router = workspace_router("calls")
+
+_ONLY_IN_PYTHON = (bytes, os.PathLike, EllipsisType, abc.Callable, Step)
+_AS_JSON: dict[Any, Any] = {abc.Iterable: list, abc.Sequence: list, abc.Mapping: dict}
+_public_fields: dict[str, Any] = {name: (hint, ...) for name, hint in hints_of(Step).items() if name[0] != "_"}
+ListedStep = create_model("Step", __doc__=Step.__doc__, **_public_fields)
+
+
+def _json_type(hint: Any, instead: dict[Any, Any]) -> Any:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        kept = (part for part in parts if (get_origin(part) or part) not in _ONLY_IN_PYTHON)
+        return reduce(or_, (_json_type(part, instead) for part in kept))
+    if origin in (list, *_AS_JSON):
+        return _AS_JSON.get(origin, origin)[tuple(_json_type(part, instead) for part in parts)]
+    return instead.get(hint, hint)
+
+
+def _model_of(title: str, method: Callable[..., Any]) -> type[Body]:
+    fields: dict[str, Any] = {}
+    for name, parameter in list(inspect.signature(method).parameters.items())[1:]:
+        kind, default = _json_type(hints_of(method)[name], {}), parameter.default
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            fields[name] = (list[kind], [])  # type: ignore[valid-type]
+        elif default is ...:  # absent means that it stays as it is
+            fields[name] = (kind, Field(default_factory=lambda: None))
+        else:
+            fields[name] = (kind, ... if default is parameter.empty else default)
+    return create_model(title, __base__=Body, **fields)
+
+
+def _add(part: str, name: str, need: Need) -> None:
+    method = getattr(class_of(part), name)
+    model = _model_of(f"{part}_{name}".title().replace("_", ""), method)
+    parameters = inspect.signature(method).parameters.values()
+    starred = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "")
+
+    async def endpoint(visit: Visit, body: Body | None = None, at: str | None = None) -> Response:
+        given = {field: getattr(body, field) for field in body.model_fields_set} if body else {}
+        if part == "audit":
+            audit = await visit.inspect(visit.service.home.audit)
+            return await visit.work(lambda: reply(getattr(audit, name)(**given)))
+
+        def call(ws: Hosted) -> Response:
+            if (part, name) == ("egress", "set"):
+                check_egress(visit.token, ws, given)
+            target = files_at(ws, at) if part == "fs" else getattr(ws, part)
+            return reply(getattr(target, name)(*given.pop(starred, ()), **given))
+
+        return await visit.do(need, call)
+
+    is_needed = any(field.is_required() for field in model.model_fields.values())
+    described = [_parameter("visit", Visiting)]
+    described.append(_parameter("body", model) if is_needed else _parameter("body", model | None, None))
+    if part == "fs":
+        described.append(_parameter("at", Annotated[str | None, Query(description="A point in history")], None))
+    endpoint.__signature__ = inspect.Signature(described)  # type: ignore[attr-defined]
+    router.post(
+        f"/{part}/{name}",
+        name=f"{part}_{name}",
+        summary=f"ws.{part}.{name}",
+        description=f"{inspect.getdoc(method) or ''}\n\nNeeds a token that may: {need}.".strip(),
+        response_model=_json_type(hints_of(method)["return"], {Step: ListedStep, type(None): None}),
+    )(endpoint)
+
+
+def _parameter(name: str, annotation: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+for _part, _methods in CALLS.items():
+    for _name, _need in _methods.items():
+        _add(_part, _name, _need)

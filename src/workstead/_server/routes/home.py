@@ -1,0 +1,144 @@
+"""What belongs to a project or to the whole server."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from workstead import GcReport, ImageInfo
+from workstead._home.home import DIRECTORY_BYTES
+from workstead._home.names import Name
+from workstead._server.replies import reply
+from workstead._server.tokens import require_reach
+from workstead._server.visit import Body, Caller, Calling, NamePart
+from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
+from workstead._wire.tokens import Token
+
+router = APIRouter(prefix="/v1", tags=["home"])
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    state: Literal["working", "open", "hibernated"]
+
+
+@dataclass(frozen=True)
+class Workspaces:
+    items: list[Listed]
+    next: str | None  # the `after` of the next page
+
+
+class NewToken(Body):
+    name: str | None = Field(default=None, description="Who the audit names")
+    admin: bool = False
+    project: str | None = None
+    workspace: str | None = Field(default=None, description="project/name")
+    backends: list[str] | None = None
+    read_only: bool = False
+    ttl: float | None = Field(default=None, description="Seconds until it expires")
+
+
+class Retention(Body):
+    keep_steps: int = KEEP_STEPS
+    keep_seconds: float = KEEP_SECONDS
+    directory_bytes: int = DIRECTORY_BYTES
+
+
+@router.get("/workspaces", response_model=Workspaces)
+async def list_workspaces(
+    caller: Calling,
+    project: str | None = None,
+    after: Annotated[str | None, Query(description="The `next` of the page before")] = None,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 1000,
+) -> Response:
+    """Those that the token reaches, by name."""
+    service, token, within = caller.service, caller.token, caller.project(project)
+    start = Name.parse(after) if after else None
+    if token.project and token.workspace:
+        own = Name(token.project, token.workspace)
+        names = [own] * (service.layout.folder(own).exists() and (start is None or own > start))
+    else:
+        names = await service.turns.take(within or "", lambda: service.layout.page(within, start, limit + 1))
+    items = [Listed(str(name), _state(caller, name)) for name in names[:limit]]
+    page = Workspaces(items, items[-1].name if len(names) > limit else None)
+    return await service.turns.take(within or "", lambda: reply(page))
+
+
+def _state(caller: Caller, name: Name) -> Literal["working", "open", "hibernated"]:
+    if not (opened := caller.service.residents.of(name)):
+        return "hibernated"
+    return "working" if any(ws.has_runs or ws.has_containers for ws in opened) else "open"
+
+
+def _whole_project(caller: Caller, asked: str | None) -> str | None:
+    if project := caller.project(asked):
+        require_reach(caller.token, project)
+    return project
+
+
+@router.get("/templates", response_model=list[str])
+async def list_templates(caller: Calling, project: str | None = None) -> Response:
+    within, service = _whole_project(caller, project), caller.service
+    return reply(await service.turns.take(within or "", lambda: service.home.templates(within)))
+
+
+@router.delete("/templates/{project}/{name}", status_code=204)
+async def delete_template(caller: Calling, project: NamePart, name: NamePart) -> Response:
+    _whole_project(caller, project)
+    caller.require("admin")
+    await caller.service.turns.take(project, lambda: caller.service.home.delete_template(f"{project}/{name}"))
+    return Response(status_code=204)
+
+
+@router.get("/artifacts", response_model=list[str])
+async def list_artifacts(caller: Calling, project: str | None = None, deleted: bool = False) -> Response:
+    within, service = _whole_project(caller, project), caller.service
+    return reply(await service.turns.take(within or "", lambda: service.home.artifacts(within, deleted=deleted)))
+
+
+@router.delete("/artifacts/{project}/{name}", status_code=204)
+async def delete_artifact(caller: Calling, project: NamePart, name: NamePart, for_good: bool = False) -> Response:
+    _whole_project(caller, project)
+    caller.require("admin")
+    home = caller.service.home
+    await caller.service.turns.take(project, lambda: home.delete_artifact(f"{project}/{name}", for_good=for_good))
+    return Response(status_code=204)
+
+
+@router.get("/images", response_model=list[ImageInfo])
+async def list_images(caller: Calling) -> Response:
+    caller.require("root")
+    return reply(await caller.service.turns.take("", caller.service.home.images))
+
+
+@router.post("/gc", response_model=GcReport)
+async def collect(caller: Calling, body: Retention | None = None) -> Response:
+    caller.require("root")
+    return reply(await caller.service.turns.take("", lambda: caller.service.home.gc(**dict(body or Retention()))))
+
+
+@router.get("/token", response_model=Token)
+async def describe_own_token(caller: Calling) -> Response:
+    return reply(caller.token)
+
+
+@router.post("/tokens", response_model=Token)
+async def create_token(caller: Calling, body: NewToken | None = None) -> Response:
+    """Its `secret` is shown only this once."""
+    caller.require("root")
+    return reply(await caller.service.turns.take("", lambda: caller.service.tokens.create(**dict(body or NewToken()))))
+
+
+@router.get("/tokens", response_model=list[Token])
+async def list_tokens(caller: Calling) -> Response:
+    caller.require("root")
+    return reply(await caller.service.turns.take("", caller.service.tokens.list))
+
+
+@router.delete("/tokens/{id}", status_code=204)
+async def revoke_token(caller: Calling, id: str) -> Response:
+    caller.require("root")
+    await caller.service.turns.at_once(lambda: caller.service.tokens.revoke(id))
+    return Response(status_code=204)

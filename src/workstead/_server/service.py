@@ -1,0 +1,81 @@
+"""All that one server holds, from its start to its drain."""
+
+import asyncio
+import logging
+import os
+import time
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+
+from workstead._fs.mirror.tenancy import Tenant
+from workstead._home.home import Home
+from workstead._home.names import Name
+from workstead._runtime.backend import Backend
+from workstead._server.fairness import Places, Rates, Turns
+from workstead._server.hosted import Hosted, Occupant
+from workstead._server.residents import Residents
+from workstead._server.runs import Runs
+from workstead._server.settings import Settings
+from workstead._server.tokens import Tokens
+from workstead._workspace.opening import open_as
+from workstead._workspace.settings import Options
+
+_TIDY_SECONDS = 1.0
+
+
+class Service:
+    def __init__(self, home: str | os.PathLike[str] | None, settings: Settings, admin_secret: str | None) -> None:
+        self.home = Home(home)
+        self.layout = self.home._layout
+        self.settings = settings
+        self.url = settings.url or ""  # known once it listens
+        self.tokens = Tokens(self.home.path, admin_secret)
+        self.rates = Rates(settings.rate)
+        self.turns = Turns()
+        self.runs = Runs(settings.max_runs, settings.project_runs)
+        self.containers = Places[Tenant](
+            "containers", settings.max_containers, settings.project_containers, lambda tenant: not tenant.stopped
+        )
+        self.residents = Residents(self.turns, settings.max_open, settings.hibernate_after)
+        self.stopping = asyncio.Event()  # every run has ended, so endless streams should too
+
+    def lease(
+        self,
+        name: Name,
+        occupant: Occupant,
+        *,
+        create: bool = False,
+        template: str | None = None,
+        backends: list[Backend] | None = None,
+        ttl: float | None = None,
+    ) -> AbstractAsyncContextManager[Hosted]:
+        """The workspace, woken if need be. The options are those of `workstead.open`."""
+
+        def open() -> Hosted:
+            options = Options.checked(backends, None, occupant.actor, ttl, None, ())
+            return open_as(
+                partial(Hosted, self, occupant), self.layout, name, options, create=create, template=template
+            )
+
+        afresh = backends is not None or ttl is not None or (create and not self.residents.of(name))
+        return self.residents.lease(name, occupant, open, afresh=afresh)
+
+    async def keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            self.residents.tidy()
+            self.runs.tidy()
+            self.containers.live()  # lets go of those that have stopped
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        """Start no more runs, and cancel those that do not end in time. Whoever waits for one gets its result."""
+        self.runs.draining = True
+        deadline = time.monotonic() + self.settings.drain
+        while self.runs.live() and time.monotonic() < deadline and not hurry.is_set():
+            await asyncio.sleep(0.05)
+        if late := self.runs.live():
+            logging.getLogger("workstead.server").warning("Cancelling the runs that are still going: %d.", len(late))
+            await asyncio.gather(*(self.turns.at_once(run.kill) for run in late))
+        while self.runs.live():
+            await asyncio.sleep(0.01)
+        self.stopping.set()

@@ -1,0 +1,91 @@
+"""Listen, serve, and drain."""
+
+import asyncio
+import ipaddress
+import os
+import resource
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+
+import uvicorn
+
+from workstead._errors import InvalidArgumentError, UnavailableError
+from workstead._server.app import build
+from workstead._server.service import Service
+from workstead._server.settings import Settings
+from workstead._server.tokens import is_root
+
+_SHORTEST_PUBLIC_SECRET = 20
+_MOST_DESCRIPTORS = 65536
+_LAST_REQUESTS_SECONDS = 5
+_KEEP_ALIVE_SECONDS = 75  # longer than an agent thinks, and than proxies keep theirs
+
+
+def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> None:
+    secret = os.environ.get("WORKSTEAD_TOKEN", "").strip() or None
+    service = Service(home, settings, secret)
+    with listen(settings.host, settings.port) as listener:
+        address, port = listener.getsockname()[:2]
+        is_exposed = settings.url is not None or not ipaddress.ip_address(address).is_loopback
+        if is_exposed and secret and len(secret) < _SHORTEST_PUBLIC_SECRET:
+            raise InvalidArgumentError(
+                f"$WORKSTEAD_TOKEN could be guessed. Give it {_SHORTEST_PUBLIC_SECRET} characters or more."
+            )
+        local = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        service.url = (settings.url or local).rstrip("/")
+        _allow_more_descriptors()
+        server = _Server(service)
+        if secret is None and not any(map(is_root, service.tokens.list())):
+            say(f"The admin token, shown only this once: {service.tokens.create(name='admin', admin=True).secret}")
+        say(f"Serving {service.home.path} at {local}")
+        server.run([listener])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+        )
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise UnavailableError(f"Cannot listen on {host}, port {port}: {cause}. Choose another.") from None
+
+
+def _allow_more_descriptors() -> None:
+    """Each open workspace holds several, and the usual allowance is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        wanted = _MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MOST_DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+class _Server(uvicorn.Server):
+    """Goes on answering while runs end, so that their callers get their results."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(
+            uvicorn.Config(
+                build(service),
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
+            )
+        )
+        self._service = service
+        self._signals = 0
+        self._hurry = asyncio.Event()
+        self._draining: asyncio.Task[None] | None = None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._signals += 1
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._signals and self._draining is None:
+            self._draining = asyncio.create_task(self._service.drain(self._hurry))
+        if self._signals > 1:
+            self._hurry.set()
+        return await super().on_tick(counter) or bool(self._draining and self._draining.done())

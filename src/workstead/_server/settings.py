@@ -1,0 +1,26 @@
+"""How a server is set up. Each field is a flag of `workstead serve`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _option(default: Any, help: str, metavar: str = "N") -> Any:
+    return field(default=default, metadata={"help": help, "metavar": metavar})
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = _option("127.0.0.1", "the address to listen on", "ADDRESS")
+    port: int = _option(8470, "the port to listen on; 0 for any that is free", "P")
+    url: str | None = _option(None, "where others reach it, if that is through a proxy", "URL")
+    isolation: str | None = _option(None, "gvisor puts every container under it, whatever its settings", "LEVEL")
+    max_open: int = _option(512, "workspaces that are kept open")
+    hibernate_after: float = _option(300.0, "idle seconds after which a workspace is closed", "S")
+    max_body: int = _option(64 << 20, "the largest request, uploads aside", "SIZE")
+    max_upload: int = _option(10 << 30, "the largest upload", "SIZE")
+    rate: int = _option(200, "requests a second for each token that has a scope or is an agent's")
+    max_runs: int = _option(512, "runs at once")
+    project_runs: int = _option(128, "runs at once in one project")
+    max_containers: int = _option(256, "containers at once")
+    project_containers: int = _option(64, "containers at once in one project")
+    drain: float = _option(20.0, "seconds that runs get to end at shutdown", "S")

@@ -1,0 +1,100 @@
+"""One request's caller, and its way to the workspace that the path names."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Annotated, Any, TypeVar
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Depends, Path
+from pydantic import BaseModel, ConfigDict
+from starlette.requests import HTTPConnection
+
+from workstead._home.names import Name
+from workstead._server.hosted import Hosted, Occupant
+from workstead._server.service import Service
+from workstead._server.tokens import require, require_reach
+from workstead._wire.calls import Need
+from workstead._wire.failures import refusal
+from workstead._wire.tokens import Token
+
+_T = TypeVar("_T")
+
+WORKSPACE = "/v1/workspaces/{project}/{name}"
+NamePart = Annotated[str, Path(json_schema_extra={"pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"})]
+
+
+class Body(BaseModel):
+    """A misspelt field is an error, and not an option that silently does nothing."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Caller:
+    def __init__(self, connection: HTTPConnection) -> None:
+        self.service: Service = connection.app.state.service
+        self.token: Token = connection.scope["token"]
+        self._secret: str = connection.scope["secret"]
+
+    def require(self, need: Need) -> None:
+        require(self.token, need)
+
+    def require_token_in_force(self) -> None:
+        """For a stream, which may outlast it."""
+        self.service.tokens.recognise(self._secret)
+
+    def project(self, asked: str | None) -> str | None:
+        """The project that a listing is held to."""
+        if asked is not None and self.token.project is not None:
+            require_reach(self.token, asked, self.token.workspace)
+        return asked or self.token.project
+
+
+class Visit(Caller):
+    """The gatekeeper has checked that the token reaches the workspace."""
+
+    def __init__(self, connection: HTTPConnection, name: Name) -> None:
+        super().__init__(connection)
+        token, actor = self.token, unquote(connection.headers.get("workstead-actor", ""))
+        if actor and not token.admin:
+            raise refusal("forbidden", "An agent's steps are recorded under its token's name. Give no actor.")
+        self.name = name
+        self.occupant = Occupant(actor or token.name, () if token.read_only else token.backends)
+
+    def lease(self, need: Need, **options: Any) -> AbstractAsyncContextManager[Hosted]:
+        self.require(need)
+        return self.service.lease(self.name, self.occupant, **options)
+
+    async def work(self, work: Callable[[], _T]) -> _T:
+        """On a thread, in the project's turn."""
+        return await self.service.turns.take(self.name.project, work)
+
+    async def do(self, need: Need, work: Callable[[Hosted], _T]) -> _T:
+        async with self.lease(need) as ws:
+            return await self.work(lambda: work(ws))
+
+    async def inspect(self, read: Callable[[str], _T]) -> _T:
+        """Call one of the home's methods that do not wake it, once the records held in memory have been saved."""
+        opened = self.service.residents.of(self.name)
+
+        def caught_up() -> _T:
+            for ws in opened:
+                ws._ledger.recorder.drain()
+            return read(str(self.name))
+
+        return await self.work(caught_up)
+
+
+async def _caller(connection: HTTPConnection) -> Caller:
+    return Caller(connection)
+
+
+async def _visit(connection: HTTPConnection, project: NamePart, name: NamePart) -> Visit:
+    return Visit(connection, Name.parse(f"{project}/{name}"))
+
+
+Calling = Annotated[Caller, Depends(_caller)]
+Visiting = Annotated[Visit, Depends(_visit)]
+
+
+def workspace_router(tag: str) -> APIRouter:
+    return APIRouter(prefix=WORKSPACE, tags=[tag])
