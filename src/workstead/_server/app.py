@@ -12,12 +12,12 @@ from starlette.exceptions import HTTPException
 from workstead import InvalidArgumentError, __version__
 from workstead._server.gatekeeper import Gatekeeper, cause_of
 from workstead._server.replies import Failed, failed, reply
-from workstead._server.routes import audit, calls, files, home, runs, terminals, tools, workspaces
+from workstead._server.routes import audit, calls, files, home, mcp, runs, terminals, tools, workspaces
 from workstead._server.service import Service
 from workstead._wire.failures import refusal
 
 # The router tries them in order, so the most used come first.
-_ROUTERS = (files, runs, tools, workspaces, calls, audit, terminals, home)
+_ROUTERS = (files, runs, tools, mcp, workspaces, calls, audit, terminals, home)
 
 
 def build(service: Service) -> FastAPI:

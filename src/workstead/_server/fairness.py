@@ -4,8 +4,9 @@ import asyncio
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import Generic, TypeVar
 
 from workstead._wire.failures import refusal
@@ -45,6 +46,12 @@ class Turns:
         self._present = Counter[str]()
 
     async def take(self, project: str, work: Callable[[], _T]) -> _T:
+        async with self.turn(project):
+            return await self.at_once(work)
+
+    @asynccontextmanager
+    async def turn(self, project: str) -> AsyncIterator[None]:
+        """For work that finds its own thread."""
         if self._present[project] >= _WAITING_A_PROJECT:
             raise refusal("rate_limited", f"The project {project} has too many requests waiting. Slow down.")
         if project not in self._queues:
@@ -52,7 +59,7 @@ class Turns:
         self._present[project] += 1
         try:
             async with self._queues[project]:
-                return await self.at_once(work)
+                yield
         finally:
             self._present[project] -= 1
             if not self._present[project]:
