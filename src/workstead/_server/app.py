@@ -2,22 +2,24 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+import workstead
 from workstead import InvalidArgumentError, __version__
 from workstead._server.gatekeeper import Gatekeeper, cause_of
+from workstead._server.observer import Observer
 from workstead._server.replies import Failed, failed, reply
-from workstead._server.routes import audit, calls, files, home, mcp, runs, terminals, tools, workspaces
+from workstead._server.routes import audit, calls, files, home, links, mcp, metrics, runs, terminals, tools, workspaces
 from workstead._server.service import Service
 from workstead._wire.failures import refusal
 
 # The router tries them in order, so the most used come first.
-_ROUTERS = (files, runs, tools, mcp, workspaces, calls, audit, terminals, home)
+_ROUTERS = (files, runs, tools, mcp, workspaces, calls, audit, terminals, links, home, metrics)
 
 
 def build(service: Service) -> FastAPI:
@@ -25,7 +27,8 @@ def build(service: Service) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         tidying = asyncio.create_task(service.keep_tidy())
         try:
-            yield
+            async with service.archiver.running() if service.archiver else nullcontext():
+                yield
         finally:
             tidying.cancel()
             await service.residents.close_all()
@@ -44,6 +47,7 @@ def build(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(Gatekeeper, service=service)
+    app.add_middleware(Observer, metrics=service.metrics, lines=service.lines)  # the last added is the first passed
     for module in _ROUTERS:
         app.include_router(module.router)
 
@@ -61,6 +65,10 @@ class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """With the token, which is checked before any route and so is in no signature."""
         described = super().openapi()
+        for name, schema in (schemas := described["components"]["schemas"]).items():
+            if "prefixItems" in schema:  # a named tuple, which travels as an object
+                fields = dict(zip(getattr(workstead, name)._fields, schema["prefixItems"], strict=True))
+                schemas[name] = {"title": name, "type": "object", "properties": fields, "required": list(fields)}
         described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         return described | {"security": [{"token": []}]}
 

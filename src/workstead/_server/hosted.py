@@ -14,6 +14,7 @@ from workstead._home.layout import Layout
 from workstead._home.names import Name
 from workstead._policy.rules import UNLIMITED
 from workstead._runtime.backend import Backend
+from workstead._server.signing import ServedHere
 from workstead._workspace import settings
 from workstead._workspace.settings import Options
 from workstead._workspace.workspace import Workspace
@@ -50,6 +51,9 @@ class Hosted(Workspace):
     def has_containers(self) -> bool:
         """A frozen kernel counts, since closing would lose its variables."""
         return bool(self.runtime._mirror.tenancy.tenants)
+
+    def _outlet(self) -> ServedHere:
+        return ServedHere(self.service.url)
 
     def _backends_for(self, options: Options) -> tuple[list[Backend], dict[str, str]]:
         self.stored_backends = self._ledger.store.setting("backends")

@@ -9,7 +9,7 @@ from workstead._errors import Error
 from workstead._fs.ledger import Ledger
 from workstead._runtime.run import Run
 from workstead._runtime.runtime import Runtime
-from workstead._tools import delete, edit, exec, find, grep, ls, read, write
+from workstead._tools import delete, edit, exec, find, grep, ls, publish, read, write
 from workstead._tools.arguments import checked
 from workstead._tools.failures import explain
 from workstead._tools.limits import brief
@@ -17,7 +17,7 @@ from workstead._tools.result import ToolResult
 from workstead._tools.tool import Call, Tool, ToolError
 
 
-def _table(runtime: Runtime, read_only: bool) -> dict[str, Tool]:
+def _table(runtime: Runtime, read_only: bool, publishing: publish.Publish | None) -> dict[str, Tool]:
     tools = (
         read.TOOL,
         write.TOOL,
@@ -27,6 +27,7 @@ def _table(runtime: Runtime, read_only: bool) -> dict[str, Tool]:
         grep.TOOL,
         delete.TOOL,
         exec.tool_for(runtime.backends, read_only),
+        publish.tool_for(publishing),
     )
     return {tool.name: tool for tool in tools if tool and (tool.read_only or not read_only)}
 
@@ -40,10 +41,12 @@ class Tools:
         print(result.text, result.is_error)
     """
 
-    def __init__(self, door: Ledger, runtime: Runtime, *, read_only: bool = False) -> None:
+    def __init__(
+        self, door: Ledger, runtime: Runtime, *, read_only: bool = False, publishing: publish.Publish | None = None
+    ) -> None:
         self._door = door
         self._runtime = runtime
-        self._offered = _table(runtime, read_only)
+        self._offered = _table(runtime, read_only, publishing)
 
     def read_only(self) -> "Tools":
         """The tools that change nothing: `read`, `ls`, `find`, `grep`, and `exec` on read-only backends."""
@@ -82,7 +85,8 @@ class Tools:
             values = checked(tool.name, tool.input_schema, arguments)
             result = tool.perform(Call(self._door, self._runtime, on_run), **values)
         except OSError as error:
-            self._door.account("read" if tool.read_only else "delete" if tool is delete.TOOL else "write", error)
+            op = tool.name if tool.name in ("delete", "publish") else "read" if tool.read_only else "write"
+            self._door.account(op, error)
             raise
         if tool.name != "exec":
             self._door.account(tool.name, None)

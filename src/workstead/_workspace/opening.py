@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from workstead._audit.recorder import Sink
 from workstead._errors import Error
@@ -31,6 +31,8 @@ def open(
     ttl: float | None = None,
     gate: GateFunction | None = None,
     audit_sinks: Iterable[Sink] = (),
+    publish_to: str | None = None,
+    publish_options: Mapping[str, Any] | None = None,
 ) -> Workspace:
     """Open the workspace `project/name`, or `name` in the project `default`.
 
@@ -49,9 +51,15 @@ def open(
         ttl: idle seconds after which `gc` may delete it. It is stored; `math.inf` takes it away again.
         gate: sees each file, run and network event. It returns None to allow it, or a reason to deny it.
         audit_sinks: functions that get each audit record, besides the home's log.
+        publish_to: `s3://BUCKET/PREFIX`, from which `publish` presigns. By default `$WORKSTEAD_PUBLISH_TO`.
+        publish_options: s3fs's options for that bucket, such as `endpoint_url`. Neither is stored.
     """
     layout, parsed = Layout(home), Name.parse(name)
     options = Options.checked(backends, mounts, actor, ttl, gate, audit_sinks)
+    if bucket := publish_to or os.environ.get("WORKSTEAD_PUBLISH_TO"):
+        from workstead._home.presigning import Bucket
+
+        options = options._replace(outlet=Bucket(bucket, publish_options))
     return open_as(Workspace, layout, parsed, options, create=create, template=template)
 
 

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workstead._audit.recorder import Sink
 from workstead._errors import InvalidArgumentError
@@ -15,6 +15,9 @@ from workstead._policy.gate import GateFunction
 from workstead._runtime.backend import Backend
 from workstead._workspace.pinning import pinned
 from workstead.backends import Container, JavaScript, Kernel, Python, Shell
+
+if TYPE_CHECKING:
+    from workstead._home.publishing import Outlet
 
 _KINDS: dict[str, type[Shell | Container | JavaScript | Python | Kernel]] = {
     "shell": Shell,
@@ -34,6 +37,7 @@ class Options(NamedTuple):
     ttl: float | None
     gate: GateFunction | None
     audit_sinks: tuple[Sink, ...]
+    outlet: "Outlet | None" = None  # for `publish`. It is not stored
 
     @classmethod
     def checked(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from workstead._audit.recorder import Entry, Recorder
 from workstead._egress.network import Network
-from workstead._errors import Error
+from workstead._errors import Error, UnavailableError
 from workstead._fs.files import Files
 from workstead._fs.ledger import Ledger
 from workstead._fs.mirror import Mirror
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from workstead._git.api import Git
     from workstead._git.artifacts.api import Artifacts
     from workstead._history import History
+    from workstead._home.publishing import Outlet
     from workstead._tools import Tools
     from workstead._workspace.policy import Policy
 
@@ -134,7 +135,7 @@ class Workspace:
     def tools(self) -> "Tools":
         from workstead._tools import Tools
 
-        return Tools(self._ledger, self.runtime)
+        return Tools(self._ledger, self.runtime, publishing=self._publish if self._outlet() else None)
 
     def run(
         self,
@@ -152,6 +153,19 @@ class Workspace:
     ) -> Result:
         """Run a command and wait for it. The options are those of `runtime.exec`."""
         return self.runtime._run(source, backend, cwd, env, stdin, args, timeout, pty, secret_files, on_output)
+
+    def publish(self, path: AnyPath, expires: float = 3600) -> str:
+        """A signed URL for the file as it is now, which anyone can fetch for `expires` seconds: a week at most.
+
+        It takes a server, or a bucket: `workstead.open(..., publish_to="s3://BUCKET/PREFIX")`.
+        """
+        try:
+            url = self._publish(path, expires)
+        except OSError as error:
+            self._ledger.account("publish", error)
+            raise
+        self._ledger.account("publish", None)
+        return url
 
     def expose(self, port: int) -> str:
         """A URL on the host's loopback that leads to `port` on the container's, until `unexpose` or `close`."""
@@ -204,6 +218,20 @@ class Workspace:
         _open_here.discard(self)
         self._ledger.facade = None
         self._resources.close()
+
+    def _outlet(self) -> "Outlet | None":
+        return self._for_forks.outlet
+
+    def _publish(self, path: AnyPath, expires: float) -> str:
+        from workstead._home.links import Links
+        from workstead._home.publishing import publish
+
+        if (outlet := self._outlet()) is None:
+            raise UnavailableError(
+                "A link needs something to serve it. Use `workstead serve` and workstead.connect(), or name a bucket "
+                'with workstead.open(..., publish_to="s3://BUCKET/PREFIX") or $WORKSTEAD_PUBLISH_TO.'
+            )
+        return publish(self._ledger, Links(self._layout, self._name), outlet, path, expires)
 
     def _backends_for(self, options: Options) -> tuple[list[Backend], dict[str, str]]:
         """Those that it may use, and why any others cannot be had."""

@@ -16,6 +16,7 @@ from workstead.aio._bridge import (
     P,
     Wrapper,
     awaitable,
+    clean_up,
     immediate,
     in_own_thread,
     opening,
@@ -51,7 +52,7 @@ class Tools(Wrapper[BlockingTools]):
         except asyncio.CancelledError:
             cancelled = True
             for run in runs:
-                run.kill()
+                await clean_up(run.kill)
             raise
 
 
@@ -64,7 +65,7 @@ def _killed_if_cancelled(
         try:
             return await started.result()
         except asyncio.CancelledError:
-            started._blocking.kill()
+            await clean_up(started._blocking.kill)
             raise
 
     return run
@@ -88,6 +89,7 @@ class Workspace(Closing[blocking.Workspace]):
         self.secrets = Secrets(workspace.secrets)
 
     run = _killed_if_cancelled(blocking.Workspace.run)
+    publish = awaitable(blocking.Workspace.publish)
     expose = awaitable(blocking.Workspace.expose)
     unexpose = awaitable(blocking.Workspace.unexpose)
     health = awaitable(blocking.Workspace.health)
