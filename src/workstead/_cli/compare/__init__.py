@@ -1,11 +1,13 @@
 """`workstead compare`."""
 
 import json
+import re
 import sys
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
-from workstead._cli.command import JSON, NAME, argument, command, print_json, workspace
+from workstead._cli.command import JSON, NAME, argument, command, print_json, say, workspace
 from workstead._errors import InvalidArgumentError
 
 
@@ -24,15 +26,20 @@ def compare(options: Namespace) -> int:
     from workstead._cli.compare.trial import trials
 
     commands, done = _commands_in(options.commands), []
-    with workspace(options) as ws:
-        for trial in trials(ws, commands, options.cwd, options.timeout or None):
-            done.append(trial)
-            if not options.json:
-                print(report.row(trial, heading=len(done) == 1), flush=True)
-    if options.json:
-        print_json(report.as_json(done))
-    else:
-        print(report.summary(done))
+    try:
+        # Closed here, so that the forks go even if printing fails.
+        with workspace(options) as ws, closing(trials(ws, commands, options.cwd, options.timeout or None)) as running:
+            for trial in running:
+                done.append(trial)
+                if not options.json:
+                    print(report.row(trial, heading=len(done) == 1), flush=True)
+    finally:
+        if done and options.json:
+            print_json(report.as_json(done) | {"not_compared": commands[len(done) :]})
+        elif done:
+            print(report.summary(done))
+        if 0 < len(done) < len(commands):
+            say(f"Stopped after {len(done):,} of {len(commands):,} commands.")
     return int(any(trial.answers["auto"].verdict == "differs" for trial in done))
 
 
@@ -40,11 +47,7 @@ def _commands_in(file: str) -> list[str]:
     data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     try:
         text = data.decode("utf-8-sig")
-        if file.lower().endswith(".json"):
-            commands = json.loads(text)
-        else:
-            lines = (line.removesuffix("\r") for line in text.split("\n"))
-            commands = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+        commands = json.loads(text) if file.lower().endswith(".json") else _lines_of(text)
     except UnicodeDecodeError:
         raise InvalidArgumentError(f"{file} is not UTF-8. Save it as that.") from None
     except ValueError as error:
@@ -53,4 +56,19 @@ def _commands_in(file: str) -> list[str]:
         raise InvalidArgumentError(f"{file} holds no commands. Give one a line, or a .json list of strings.")
     if any("\0" in each for each in commands):
         raise InvalidArgumentError(f"{file} has a NUL character, as UTF-16 does. Save it as UTF-8.")
+    return commands
+
+
+def _lines_of(text: str) -> list[str]:
+    """As in a script, a backslash at the end of a line carries the command on to the next."""
+    commands: list[str] = []
+    goes_on = False
+    for line in re.split(r"\r\n|\r|\n", text):
+        if goes_on:
+            commands[-1] += f"\n{line}"
+        elif line.strip() and not line.lstrip().startswith("#"):
+            commands.append(line)
+        else:
+            continue
+        goes_on = (len(line) - len(line.rstrip("\\"))) % 2 == 1
     return commands

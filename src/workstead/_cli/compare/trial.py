@@ -1,45 +1,45 @@
 """Run each command three ways from the same files, and judge the answers by the container's."""
 
 import os
-import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from workstead._cli.compare.lane import Lane
-from workstead._errors import UnavailableError
+from workstead._cli.compare.verdict import Verdict, verdict_on
+from workstead._errors import InvalidArgumentError, UnavailableError
+from workstead._fs.paths import to_text
 from workstead._home.home import Home
 from workstead._runtime.result import Result
 from workstead._workspace.workspace import Workspace
-
-Verdict = Literal["same", "order", "varies", "differs"]
 
 WAYS = ("isolate", "container", "auto")
 _LONGEST_PAUSE = 2.0
 _KEPT_AFTER_A_CRASH = 3600
 _FILES_NAMED = 20
-_VISITS_FOLDERS = re.compile(r"\b(find|grep)\b")
 # They record inode numbers and times, so they differ between any two runs.
-_BOOKKEEPING = ("/.git/", "/__pycache__/")
+_BOOKKEEPING = (b"/.git/", b"/__pycache__/")
 
 
 class Answer(NamedTuple):
     backend: str
+    status: str
     exit_code: int
     seconds: float
     container_seconds: float
     verdict: Verdict
-    differences: list[str]  # "exit code", "stdout", "stderr", and paths
+    differences: list[str]  # "status", "exit code", "stdout", "stderr", and paths
 
 
 class Trial(NamedTuple):
     command: str
     reason: str  # why `auto` would start it where it does
+    background: bool  # processes were running before it began, or after it ended
     answers: dict[str, Answer]
 
 
-def trials(ws: Workspace, commands: Sequence[str], cwd: str | None, timeout: float | None) -> Iterator[Trial]:
+def trials(ws: Workspace, commands: Sequence[str], cwd: str | None, timeout: float | None) -> Generator[Trial]:
     isolate, container = ws.runtime._planner._isolate, ws.runtime._planner._container
     if container is None:
         raise ws.runtime._no_container("A comparison")
@@ -53,7 +53,10 @@ def trials(ws: Workspace, commands: Sequence[str], cwd: str | None, timeout: flo
         for lane in lanes.values():  # starts the workers and writes the directory, which happens once in a workspace
             lane.ws.run("true", backend=container.id if lane.backend == "auto" else lane.backend)
         time.sleep(pause)
+        for lane in lanes.values():
+            lane.take_changes()
         for command in commands:
+            _require_folder(lanes["container"].ws, cwd)
             yield _trial(lanes, command, cwd, timeout, pause)
 
 
@@ -65,34 +68,40 @@ def _fork(ws: Workspace, forks: ExitStack) -> Workspace:
     return fork
 
 
+def _require_folder(ws: Workspace, cwd: str | None) -> None:
+    if cwd is not None and not (ws.fs.exists(cwd) and ws.fs.stat(cwd).is_dir):
+        raise InvalidArgumentError(f"--cwd {cwd} is not a folder, or a command has removed it. Name one that stays.")
+
+
 def _trial(lanes: dict[str, Lane], command: str, cwd: str | None, timeout: float | None, pause: float) -> Trial:
     reason, leader = lanes["auto"].ws.runtime.route(command).reason, lanes["container"]
     env = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{int(time.time())} +0000")  # for equal hashes
+    in_company = any(lane.has_processes for lane in lanes.values())
     used = {way: lane.ws.usage().container_seconds for way, lane in lanes.items()}
-    results = {way: lane.run(command, cwd=cwd, env=env, timeout=timeout) for way, lane in lanes.items()}
+    results = {
+        way: lane.ws.run(command, backend=lane.backend, cwd=cwd, env=env, timeout=timeout)
+        for way, lane in lanes.items()
+    }
     time.sleep(pause)
     used = {way: lane.ws.usage().container_seconds - used[way] for way, lane in lanes.items()}
+    in_company = in_company or any(lane.has_processes for lane in lanes.values())
+    changed = {way: lane.take_changes() for way, lane in lanes.items()}
     answers = {}
     for way, lane in lanes.items():
-        result = results[way]
-        verdict, differences = _judge(command, lane, result, leader, results["container"])
-        answers[way] = Answer(result.backend, result.exit_code, result.duration, used[way], verdict, differences)
+        result, expected, paths = results[way], results["container"], changed[way] | changed["container"]
+        differences = [] if lane is leader else _differences(result, expected, lane.differences(leader, paths))
+        verdict = verdict_on(command, result, expected, differences, in_company)
+        ending = (result.backend, result.status, result.exit_code)
+        answers[way] = Answer(*ending, result.duration, used[way], verdict, differences)
         if lane is not leader:
-            lane.follow(leader, lane.touched | leader.touched)
-    return Trial(command, reason, answers)
+            lane.follow(leader, paths)
+            if not in_company:  # or a background process's write might be dropped with the copies
+                lane.take_changes()
+    return Trial(command, reason, in_company, answers)
 
 
-def _judge(command: str, lane: Lane, result: Result, leader: Lane, expected: Result) -> tuple[Verdict, list[str]]:
-    if lane is leader:
-        return "same", []
-    fields = {"exit code": "exit_code", "stdout": "stdout_bytes", "stderr": "stderr_bytes"}
-    differences = [name for name, field in fields.items() if getattr(result, field) != getattr(expected, field)]
-    paths = (path for path in sorted(lane.touched | leader.touched) if not any(x in f"{path}/" for x in _BOOKKEEPING))
-    differences += [path for path in paths if lane.entry(path) != leader.entry(path)][:_FILES_NAMED]
-    if not differences:
-        return "same", []
-    if result.backend == expected.backend:  # real Linux has disagreed with itself
-        return "varies", differences
-    lines = [sorted(each.stdout_bytes.splitlines(keepends=True)) for each in (result, expected)]
-    only_order = differences == ["stdout"] and lines[0] == lines[1] and _VISITS_FOLDERS.search(command)
-    return "order" if only_order else "differs", differences
+def _differences(result: Result, expected: Result, paths: list[bytes]) -> list[str]:
+    fields = {"status": "status", "exit code": "exit_code", "stdout": "stdout_bytes", "stderr": "stderr_bytes"}
+    files = [to_text(path) for path in paths if not any(folder in path + b"/" for folder in _BOOKKEEPING)]
+    unequal = [name for name, field in fields.items() if getattr(result, field) != getattr(expected, field)]
+    return unequal + files[:_FILES_NAMED]
