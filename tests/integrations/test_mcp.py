@@ -1,16 +1,19 @@
 """The server, in this process."""
 
 import asyncio
+import os
 import re
+import signal
 import socket
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 import uvicorn
 from mcp import Client, MCPError
 
 import workstead
-from helpers import eventually
+from helpers import descendants, eventually
 from workstead import aio
 from workstead.backends import Shell
 from workstead.integrations.mcp import Access, server, server_for
@@ -76,6 +79,8 @@ def test_what_did_not_succeed_is_an_error(ws):
     ws.policy.set(read_only=["spec"])
     assert re.match(r"\[error\].*timed out", call(ws, "exec", command="while :; do :; done", timeout=0.2), re.S)
     assert re.match(r"\[error\].*read-only", call(ws, "exec", command="echo > spec"), re.S)
+    for backend in ("shell", "container"):
+        assert re.match(r"\[error\].*code 137", call(ws, "exec", command="kill -9 $$", backend=backend), re.S)
     assert call(ws, "read").startswith("[error] read needs the argument 'path'")
     assert call(ws, "history", limit=101).startswith("[error] limit must be at most 100")
     assert call(ws, "undo", id="1").startswith("[error] undo has no argument 'id'")
@@ -126,6 +131,19 @@ def test_history_names_no_hidden_path_and_undo_brings_none_back(ws):
     assert "private" not in listed and "added public" in listed and "removed public" in listed
     assert call(ws, "undo").startswith("[error]")
     assert len(ws.history.steps()) == 4
+
+
+def test_a_refused_undo_names_no_hidden_path_and_history_records_no_denial(ws):
+    ws.fs.write_text("d/private/key", "1")
+    ws.fs.write_text("d/private/key", "2")
+    ws.fs.rename("d", "e")
+    ws.fs.rename("e", "d")
+    ws.policy.set(hidden=["private"])
+    assert "private" not in call(ws, "history")
+    assert [record.target for record in ws.audit.records() if record.outcome == "denied"] == []
+    for step in ws.history.steps():
+        said = call(ws, "undo", step=step.id)
+        assert said.startswith("[error]") and "private" not in said
 
 
 def test_a_workspace_opened_without_its_gate_refuses_history_and_undo():
@@ -197,3 +215,17 @@ def test_over_http_each_request_gets_its_own_workspace_and_gives_it_back(mode, h
     with workstead.open("one") as one, workstead.open("two") as two:
         asyncio.run(job())
         assert (one.fs.listdir(), two.fs.listdir()) == (["a"], [])
+
+
+def test_a_command_whose_container_dies_is_an_error(ws):
+    async def work(client):
+        before = set(descendants(os.getpid()))
+        task = asyncio.create_task(client.call_tool("exec", {"command": "echo all passed; sleep 1017"}))
+        await asyncio.to_thread(eventually, lambda: sleeping(1017))
+        started = set(descendants(os.getpid())) - before
+        walls = min(pid for pid in started if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n")
+        os.kill(walls, signal.SIGKILL)
+        return await task
+
+    result = session(ws, work)
+    assert result.is_error and "exit code 125, lost" in result.content[0].text

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from workstead import Step, aio
+from workstead import ConflictError, Error, Step, aio
 from workstead._tools.limits import clipped, counted, fitting
 from workstead._tools.names import shown_briefly
 from workstead._tools.tool import Schema, count, object_of, string
@@ -12,6 +12,7 @@ from workstead.aio._bridge import in_thread
 
 _MOST_STEPS = 100
 _CHANGES_SHOWN = 10
+_ROOTS = ("/workspace", "/home/agent")
 _NOT_AIMED_AT_A_PATH = ("run", "git", "undo", "restore")
 
 
@@ -39,8 +40,11 @@ async def _history(ws: aio.Workspace, limit: int, before: str | None) -> str:
 
 
 async def _undo(ws: aio.Workspace, step: str | None) -> str:
-    undoing = await ws.history.undo(step)
     hides = bool((await ws.policy.get()).hidden)
+    try:
+        undoing = await ws.history.undo(step)
+    except (ConflictError, OSError) as error:
+        raise (await _without_hidden_paths(ws, error) if hides else error) from None
     changes = await _changes(ws, undoing, await ws.history.steps(1, before=undoing.id) if hides else [], hides)
     notices = [f"[notice: {notice}]" for notice in undoing.notices]
     return "\n".join([f"Undid step {undoing.target}: {changes}", *notices, f"[To redo it, undo step {undoing.id}.]"])
@@ -71,9 +75,33 @@ async def _is_seen(ws: aio.Workspace, path: str, points: list[Step]) -> bool:
     """A step lists hidden paths too, but the files as they were do not."""
     for point in points:
         with suppress(OSError):
-            await (await ws.history.at(point.id)).stat(path, follow_symlinks=False)
-            return True
+            return await _is_listed(await ws.history.at(point.id), path)
     return False
+
+
+async def _is_listed(files: aio.Files, path: str) -> bool:
+    """Asking for a hidden path by name would put a denial in the audit, for a look that the model never took."""
+    folder, _, name = path.rpartition("/")
+    if path in _ROOTS:
+        return True
+    try:
+        return bool(folder) and await _is_listed(files, folder) and name in await files.listdir(folder)
+    except OSError:
+        return False
+
+
+async def _without_hidden_paths(ws: aio.Workspace, error: ConflictError | OSError) -> Exception:
+    """The refusal of an undo is worded for the application, which may know what is hidden."""
+    if isinstance(error, OSError):
+        if not isinstance(error.filename, str) or await _is_listed(ws.fs, error.filename):
+            return error
+        return Error("That step cannot be undone: it changed a path that policy does not let you change.")
+    shown = error.paths[:_CHANGES_SHOWN]
+    seen = [clipped(shown_briefly(path), 200) for path in shown if await _is_listed(ws.fs, path)]
+    if len(seen) == len(shown):
+        return error
+    among = f", among them {', '.join(seen)}" if seen else ""
+    return Error(f"That step cannot be undone, because later steps changed the same paths{among}.")
 
 
 TOOLS = (

@@ -16,7 +16,8 @@ class Offer:
     def __init__(self, workspace: aio.Workspace, read_only: bool) -> None:
         self._workspace = workspace
         self._tools = workspace.tools.read_only() if read_only else workspace.tools
-        self._added = {tool.name: tool for tool in TOOLS if tool.read_only or not read_only}
+        may_write = any(each["name"] == "write" for each in self._tools.schemas())  # a server's token may not
+        self._added = {tool.name: tool for tool in TOOLS if tool.read_only or may_write}
 
     def listing(self) -> list[types.Tool]:
         # Whole schemas are compared, because `exec` may be in both sets with different backends.
