@@ -236,3 +236,12 @@ def test_neither_sdk_is_imported():
     program = "import sys, workstead.integrations.openai, workstead.integrations.anthropic; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"openai", "anthropic", "pydantic"} & set(modules)
+
+
+def test_another_apis_list_of_calls_does_not_pass_for_an_output_with_none(ws):
+    calls = [("id", "ls", {})]
+    choices = scripted_api.completion(calls)["choices"]
+    blocks = [{"type": "tool_use", "id": "id", "name": "ls", "input": {}}]
+    for wrong in (choices, choices[0]["message"]["tool_calls"], blocks):
+        with pytest.raises(InvalidArgumentError, match="not a reply"):
+            ResponsesTools(ws).answer(wrong)

@@ -7,6 +7,8 @@ from workstead.integrations._tool_loop import CUT_SHORT, NOT_OURS, Call, ToolLoo
 
 __all__ = ["ChatTools", "ResponsesTools"]
 
+_NOT_OUTPUT = (None, "tool_use", "function")
+
 
 class ChatTools(ToolLoop):
     """For Chat Completions. `answer` takes a completion, a choice or a message, and returns messages.
@@ -62,7 +64,8 @@ class ResponsesTools(ToolLoop):
 
     def _calls(self, reply: object) -> list[Call]:
         items = reply if isinstance(reply, list) else field(reply, "output")
-        if not isinstance(items, list):
+        # Another API's blocks or calls would pass for a reply with no calls, and end the loop.
+        if not isinstance(items, list) or any(field(item, "type") in _NOT_OUTPUT for item in items):
             raise wrong_reply(reply, "what `responses.create` returned, or its `output`")
         return [self._call(item) for item in items if field(item, "type") == "function_call"]
 
