@@ -49,7 +49,9 @@ if TYPE_CHECKING:
     from workstead._history import History, Snapshot, Step
     from workstead._home.gc import GcReport
     from workstead._home.images import ImageInfo
+    from workstead._remote.client import Client, Tokens, connect
     from workstead._tools import Image, ToolResult, Tools
+    from workstead._wire.tokens import Token
     from workstead._workspace.policy import Policy, PolicyRules
 
 __version__ = "0.1.0"
@@ -63,6 +65,7 @@ __all__ = [
     "AuditRecord",
     "BusyError",
     "Change",
+    "Client",
     "ClosedError",
     "Commit",
     "ConflictError",
@@ -103,6 +106,8 @@ __all__ = [
     "Snapshot",
     "Stat",
     "Step",
+    "Token",
+    "Tokens",
     "ToolResult",
     "Tools",
     "UnavailableError",
@@ -111,6 +116,7 @@ __all__ = [
     "Workspace",
     "aio",
     "backends",
+    "connect",
     "open",
     "sinks",
 ]
@@ -118,6 +124,7 @@ __all__ = [
 # Imported on first use, to keep the command line quick to start.
 _LAZY = {
     **dict.fromkeys(("Artifacts", "Pushed"), "_git.artifacts.api"),
+    **dict.fromkeys(("Client", "Tokens", "connect"), "_remote.client"),
     **dict.fromkeys(("Commit", "FileStatus", "Git", "GitResult"), "_git.api"),
     **dict.fromkeys(("Egress", "EgressRules", "Secret", "Secrets"), "_egress.api"),
     **dict.fromkeys(("Health", "Latency", "Usage"), "_audit.metering"),
@@ -133,6 +140,7 @@ _LAZY = {
     "Step": "_history",
     "Image": "_tools",
     "Match": "_fs.search",
+    "Token": "_wire.tokens",
     "ToolResult": "_tools",
     "Tools": "_tools",
 }

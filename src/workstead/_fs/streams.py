@@ -23,19 +23,32 @@ if TYPE_CHECKING:
 def open_stream(
     door: Door, path: AnyPath, mode: str, encoding: str | None, errors: str | None, newline: str | None
 ) -> IO[Any]:
+    if (action := action_of(mode)) == "r":
+        view = door.reading()
+        raw: Any = view.open(spot := view.locate(path))
+        raw._node = spot.node  # the version that it reads
+    else:
+        raw = _open_for_writing(door, to_bytes(path), action)
+    return stream_over(raw, to_bytes(path), mode, encoding, errors, newline)
+
+
+def action_of(mode: str) -> str:
+    """The mode, without whether it is text."""
     action = mode.replace("b", "", 1) if "b" in mode else mode.replace("t", "", 1)
     if action.removesuffix("+") not in ("r", "w", "a", "x"):
         raise InvalidArgumentError(f"{mode!r} is not a file mode. Use r, w, a or x, with b for bytes and + for both.")
-    buffered: io.BufferedReader[Any] | _Buffered
-    if action == "r":
-        view = door.reading()
-        buffered = io.BufferedReader(view.open(spot := view.locate(path)), CHUNK_SIZE)
-        cast(Any, buffered.raw)._node = spot.node  # the version that it reads
-    else:
-        buffered = _Buffered(_open_for_writing(door, to_bytes(path), action), CHUNK_SIZE)
-        if action[0] == "a":
-            buffered.seek(0, os.SEEK_END)
-    cast(Any, buffered.raw).name = to_text(to_bytes(path))
+    return action
+
+
+def stream_over(
+    raw: io.RawIOBase, path: bytes, mode: str, encoding: str | None, errors: str | None, newline: str | None
+) -> IO[Any]:
+    """If `raw` is a draft, its `discarded` is set when a `with` block raises."""
+    action = action_of(mode)
+    buffered = io.BufferedReader(raw, CHUNK_SIZE) if action == "r" else _Buffered(raw, CHUNK_SIZE)
+    if action[0] == "a":
+        buffered.seek(0, os.SEEK_END)
+    cast(Any, raw).name = to_text(path)
     if "b" in mode:
         return cast(IO[bytes], buffered)
     try:
@@ -146,7 +159,7 @@ class _Draft(Content):
 
 
 def _discard(raw: object) -> None:
-    if isinstance(raw, _Draft):
+    if hasattr(raw, "discarded"):
         raw.discarded = True
 
 

@@ -6,6 +6,7 @@ async with workstead.aio.open("acme/bug-17") as ws:
 """
 
 from workstead.aio._artifacts import Artifacts
+from workstead.aio._client import Client, Tokens, connect
 from workstead.aio._files import File, Files
 from workstead.aio._git import Git
 from workstead.aio._guard import Audit, Egress, Policy, Secrets
@@ -16,6 +17,7 @@ from workstead.aio._workspace import Tools, Workspace, open
 __all__ = [
     "Artifacts",
     "Audit",
+    "Client",
     "Egress",
     "File",
     "Files",
@@ -25,7 +27,9 @@ __all__ = [
     "Run",
     "Runtime",
     "Secrets",
+    "Tokens",
     "Tools",
     "Workspace",
+    "connect",
     "open",
 ]

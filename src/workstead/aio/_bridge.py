@@ -61,12 +61,32 @@ async def in_own_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(future)
 
 
+async def clean_up(work: Callable[[], object]) -> None:
+    """For a task that is being cancelled. It is done even if the task is cancelled again, and raises nothing."""
+    done = asyncio.wrap_future(_executor().submit(work))
+    done.add_done_callback(lambda done: done.cancelled() or done.exception())
+    await asyncio.wait([done])
+
+
+def by_name(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """Calls the object's own method of that name, which for a workspace on a server is not the class's."""
+
+    @functools.wraps(method)
+    def call(blocking: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = getattr(blocking, method.__name__)(*args, **kwargs)
+        return result
+
+    return call
+
+
 def awaitable(
-    method: Callable[Concatenate[S, P], T], *, waits: bool = False
+    method: Callable[Concatenate[S, P], T], *, waits: bool = False, takes_async: bool = False
 ) -> Callable[Concatenate[Wrapper[S], P], Coroutine[Any, Any, T]]:
+    own = taking_async(by_name(method)) if takes_async else by_name(method)
+
     @functools.wraps(method)
     async def call(self: Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await (in_own_thread if waits else in_thread)(lambda: method(self._blocking, *args, **kwargs))
+        return await (in_own_thread if waits else in_thread)(lambda: own(self._blocking, *args, **kwargs))
 
     return call
 
@@ -91,10 +111,11 @@ def taking_async(function: Callable[P, T]) -> Callable[P, T]:
 
 def immediate(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[Wrapper[S], P], T]:
     """For a method that never waits."""
+    own = by_name(method)
 
     @functools.wraps(method)
     def call(self: Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return method(self._blocking, *args, **kwargs)
+        return own(self._blocking, *args, **kwargs)
 
     return call
 
@@ -102,9 +123,11 @@ def immediate(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[Wr
 def iterable(
     method: Callable[Concatenate[S, P], Iterable[T]], *, waits: bool = False
 ) -> Callable[Concatenate[Wrapper[S], P], AsyncIterator[T]]:
+    own = by_name(method)
+
     @functools.wraps(method)
     async def iterate(self: Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
-        items = ([item] for item in method(self._blocking, *args, **kwargs))
+        items = ([item] for item in own(self._blocking, *args, **kwargs))
         while boxed := await (in_own_thread if waits else in_thread)(lambda: next(items, None)):
             yield boxed[0]
 
@@ -153,7 +176,7 @@ def opening(function: Callable[P, T], wrap: Callable[[T], C]) -> Callable[P, Ope
 def opening_method(
     method: Callable[Concatenate[S, P], T], wrap: Callable[[T], C]
 ) -> Callable[Concatenate[Wrapper[S], P], Opening[C]]:
-    start = opening(method, wrap)
+    start = opening(by_name(method), wrap)
 
     @functools.wraps(method)
     def call(self: Wrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> Opening[C]:

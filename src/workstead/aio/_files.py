@@ -1,31 +1,19 @@
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import IO, Any, Concatenate, Self
+from collections.abc import AsyncIterator
+from typing import IO, Any, Self
 
 from workstead._fs.files import Files as Blocking
-from workstead.aio._bridge import Closing, P, T, Wrapper, awaitable, iterable, opening_method
-
-
-def _by_name(
-    method: Callable[Concatenate[IO[Any], P], T],
-) -> Callable[Concatenate[Wrapper[IO[Any]], P], Coroutine[Any, Any, T]]:
-    """`IO` only declares its methods. The real ones depend on the mode that the file was opened in."""
-
-    def call(file: IO[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = getattr(file, method.__name__)(*args, **kwargs)
-        return result
-
-    return awaitable(call)
+from workstead.aio._bridge import Closing, Wrapper, awaitable, iterable, opening_method
 
 
 class File(Closing[IO[Any]]):
     """What `fs.open` gives. Iterate over it with `async for` to get lines."""
 
-    read = _by_name(IO[Any].read)
-    readline = _by_name(IO[Any].readline)
-    seek = _by_name(IO[Any].seek)
-    tell = _by_name(IO[Any].tell)
-    truncate = _by_name(IO[Any].truncate)
-    write = _by_name(IO[Any].write)
+    read = awaitable(IO[Any].read)
+    readline = awaitable(IO[Any].readline)
+    seek = awaitable(IO[Any].seek)
+    tell = awaitable(IO[Any].tell)
+    truncate = awaitable(IO[Any].truncate)
+    write = awaitable(IO[Any].write)
 
     async def __aenter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from workstead._audit.record import AuditRecord
 from workstead._egress.api import Egress as BlockingEgress
 from workstead._egress.api import Secrets as BlockingSecrets
 from workstead._workspace.policy import Policy as BlockingPolicy
-from workstead.aio._bridge import P, Wrapper, awaitable, in_own_thread, in_thread, taking_async
+from workstead.aio._bridge import P, Wrapper, awaitable, in_own_thread, in_thread
 
 
 def _stopped_with_its_reader(
@@ -54,6 +54,6 @@ class Policy(Wrapper[BlockingPolicy]):
 class Secrets(Wrapper[BlockingSecrets]):
     """See `workstead.Secrets`. A value may be an async function."""
 
-    grant = awaitable(taking_async(BlockingSecrets.grant))
+    grant = awaitable(BlockingSecrets.grant, takes_async=True)
     list = awaitable(BlockingSecrets.list)
     revoke = awaitable(BlockingSecrets.revoke)

@@ -8,7 +8,7 @@ from workstead._runtime.backend import Backend
 from workstead._runtime.result import Result
 from workstead._runtime.run import Run as BlockingRun
 from workstead._runtime.runtime import Runtime as Blocking
-from workstead.aio._bridge import P, Wrapper, awaitable, in_thread, iterable, taking_async
+from workstead.aio._bridge import P, Wrapper, awaitable, by_name, in_thread, iterable, taking_async
 
 
 class Run(Wrapper[BlockingRun]):
@@ -50,8 +50,8 @@ def _giving_a_run(
 class Runtime(Wrapper[Blocking]):
     """See `workstead.Runtime`."""
 
-    exec = _giving_a_run(taking_async(Blocking.exec), if_abandoned=BlockingRun.kill)
-    get = _giving_a_run(Blocking.get, if_abandoned=None)
+    exec = _giving_a_run(taking_async(by_name(Blocking.exec)), if_abandoned=by_name(BlockingRun.kill))
+    get = _giving_a_run(by_name(Blocking.get), if_abandoned=None)
     route = awaitable(Blocking.route)
 
     @property

@@ -86,6 +86,7 @@ def _begin(fs: Files, path: bytes, asked: str | None, if_match: str | None) -> t
         if if_match not in (None, "*", tag):
             raise refusal("changed", f"{to_text(path)} has changed since it was opened. Open it again.")
         headers, span = {"content-type": _BYTES, "accept-ranges": "bytes", "etag": tag}, _span(asked, node.size)
+        headers["workstead-size"] = str(node.size)  # a proxy may drop Content-Length
         start, end = span or (0, node.size)
         if span:
             headers["content-range"] = f"bytes {start}-{end - 1}/{node.size}"

@@ -20,6 +20,7 @@ from workstead._server.replies import EVENT_STREAM, Head, Streamed, reply
 from workstead._server.runs import Kept
 from workstead._server.visit import Body, Visit, Visiting, workspace_router
 from workstead._wire.failures import refusal
+from workstead._wire.runs import id_for
 from workstead._wire.values import RunResult, dumps, exact_text
 
 router = workspace_router("runs")
@@ -61,7 +62,7 @@ class Going:
 
 _EVENTS: dict[str, Any] = {
     "description": "`started` {id}; then `output` {stream, and text or base64}; and last, `result` or `error`",
-    "content": {EVENT_STREAM: {"schema": {"type": "string"}}},
+    "content": {EVENT_STREAM: {}},
 }
 _ANSWERS: dict[int | str, Any] = {200: {"model": RunResult}, 202: {"model": Going}}
 Wait = Annotated[float | None, Query(ge=0, le=86400, description="Seconds to wait for its end, before a 202")]
@@ -94,7 +95,7 @@ async def start_run(
 
 def _start(visit: Visit, ws: Hosted, body: NewRun, key: str | None, follower: Follower | None) -> Kept:
     # The id comes from the key, so that history itself remembers it, through restarts too.
-    id = None if key is None else hashlib.sha256(key.encode()).hexdigest()[:19]
+    id = None if key is None else id_for(key)
     fingerprint = None if key is None else hashlib.sha256(dumps(dict(body))).digest()
     with nullcontext() if id is None else _keyed[int(id, 16) % len(_keyed)]:
         if id and (earlier := _earlier(visit, ws, id, body.source, fingerprint)):

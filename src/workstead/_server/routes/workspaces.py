@@ -50,13 +50,17 @@ class Described:
     backends: list[dict[str, Any]]
     tools: list[dict[str, Any]]
     read_only_tools: list[dict[str, Any]]
+    max_upload: int
 
 
 def _described(visit: Visit, ws: Hosted) -> Response:
     backends = [
         {"kind": each["kind"], "id": each["id"]} | each["options"] for each in settings.describe(ws.runtime.backends)
     ]
-    return reply(Described(ws.name, backends, *(tools_of(visit, ws, only).schemas() for only in (False, True))))
+    for backend in backends:
+        backend.pop("toolchains", None)  # they are paths of the host
+    tools, read_only_tools = (tools_of(visit, ws, only).schemas() for only in (False, True))
+    return reply(Described(ws.name, backends, tools, read_only_tools, visit.service.settings.max_upload))
 
 
 @router.put("", response_model=Described)
