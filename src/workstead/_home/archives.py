@@ -1,8 +1,7 @@
 """Archives: a workspace and its history as one gzipped database that needs nothing else."""
 
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.source import Source
 from workstead._fs.mounts.urls import local_path, without_secrets
 from workstead._fs.paths import DURABLE_TREES
+from workstead._home.bucket.returning import borrowed
+from workstead._home.compression import compressed, decompressed, pieces_of
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
 from workstead._home.pins import pinning, pins_in
@@ -24,36 +25,42 @@ from workstead._store import Store
 from workstead._store.flatten import flatten
 from workstead._store.fsck import problems
 
-_GZIP = 31  # zlib's window bits for that framing
-_LEVEL = 3
-_PIECE = 1 << 20
-
 
 def archive(layout: Layout, name: Name, destination: str, options: Mapping[str, Any]) -> None:
-    with layout.opened(name) as store, layout.workbench() as bench:
+    with archiving(layout, name, without_secrets(destination)) as pieces:
+        save(layout, pieces, destination, options)
+
+
+@contextmanager
+def archiving(layout: Layout, name: Name, destination: str, actor: str | None = None) -> Iterator[Iterator[bytes]]:
+    """The archive's bytes. `destination` is for the audit."""
+    with borrowed(layout, name) as store, layout.workbench() as bench:
         if Tenancy(layout.folder(name)).busy:
             bell.ring(layout.folder(name), Errand.SAVE_BACKGROUND)
         flatten(store, bench / "flat.db")
         if problem := _first_problem(bench / "flat.db", str(name)):
             raise FormatError(f"{name} is damaged, so no archive was written. {problem}")
-        pieces = _compressed(_read(bench / "flat.db"))
-        if (path := _local(destination)) is None:
-            _upload(Source(destination, options), pieces)
-        elif path.is_dir() or not path.parent.is_dir() or path.resolve().is_relative_to(layout.path):
-            raise InvalidArgumentError(
-                f"{path} cannot be the archive. Name a file in a folder that exists, outside the home."
-            )
-        else:
-            write_atomically(path, pieces)
-        with closing(Recorder(store, layout.path, str(name), None, ())) as recorder:
-            recorder.record("archive", without_secrets(destination))
+        yield compressed(pieces_of(bench / "flat.db"))
+        with closing(Recorder(store, layout.path, str(name), actor, ())) as recorder:
+            recorder.record("archive", destination)
+
+
+def save(layout: Layout, pieces: Iterable[bytes], destination: str, options: Mapping[str, Any]) -> None:
+    if (path := _local(destination)) is None:
+        _upload(Source(destination, options), pieces)
+    elif path.is_dir() or not path.parent.is_dir() or path.resolve().is_relative_to(layout.path):
+        raise InvalidArgumentError(
+            f"{path} cannot be the archive. Name a file in a folder that exists, outside the home."
+        )
+    else:
+        write_atomically(path, pieces)
 
 
 def unarchive(layout: Layout, name: Name, source: str, options: Mapping[str, Any]) -> None:
     def write_database(path: Path) -> None:
         local = _local(source)
-        pieces = Source(source, options).read() if local is None else _read(local)
-        write_atomically(path, _decompressed(pieces, without_secrets(source)))
+        pieces = Source(source, options).read() if local is None else pieces_of(local)
+        write_atomically(path, decompressed(pieces, without_secrets(source)))
         if problem := _first_problem(path, f"the archive {without_secrets(source)}"):
             raise FormatError(f"The archive {without_secrets(source)} is damaged, and was not opened. {problem}")
         sync(path)
@@ -85,29 +92,3 @@ def _upload(target: Source, pieces: Iterable[bytes]) -> None:
     with target.reaching(), target.fs.transaction, target.fs.open(target.root, "wb") as file:
         for piece in pieces:
             file.write(piece)
-
-
-def _read(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while piece := file.read(_PIECE):
-            yield piece
-
-
-def _compressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(_LEVEL, wbits=_GZIP)
-    yield from map(compressor.compress, pieces)
-    yield compressor.flush()
-
-
-def _decompressed(pieces: Iterable[bytes], called: str) -> Iterator[bytes]:
-    decompressor = zlib.decompressobj(_GZIP)
-    try:
-        for piece in pieces:
-            while piece and not decompressor.eof:
-                yield decompressor.decompress(piece, _PIECE)
-                piece = decompressor.unconsumed_tail
-        yield decompressor.flush()
-    except zlib.error as error:
-        raise FormatError(f"{called} is damaged, or is not a Workstead archive ({error}).") from None
-    if not decompressor.eof:
-        raise FormatError(f"{called} ends early. Copy it again.")

@@ -61,7 +61,8 @@ class RemoteAudit(Part, Audit):
         def hand_over(news: object) -> None:
             while not has_left.is_set():
                 with suppress(queue.Full):
-                    return arrivals.put(news, timeout=_GLANCE_SECONDS)
+                    arrivals.put(news, timeout=_GLANCE_SECONDS)
+                    return
 
         try:
             with closing(self._link.events("/audit/events", filters)) as events:

@@ -33,7 +33,7 @@ def as_sent(backends: Sequence[Backend]) -> list[dict[str, Any]]:
 
 def as_objects(described: Sequence[Mapping[str, Any]]) -> list[Backend]:
     """Kinds and options that only a newer server knows are left out."""
-    backends = []
+    backends: list[Backend] = []
     for each in described:
         if kind := settings._KINDS.get(each["kind"]):
             backends.append(kind(id=each["id"], **{name: each[name] for name in kind()._options() if name in each}))

@@ -56,6 +56,7 @@ class Client:
 
     def open(
         self,
+        /,
         name: str,
         *,
         create: bool = True,
@@ -82,7 +83,7 @@ class Client:
         if ttl is not None:
             body["ttl"] = None if ttl == math.inf else ttl
         link = self._link.to_workspace(parsed, actor)
-        return RemoteWorkspace(link, actor, link.ask("PUT", "", body, repeatable=True))
+        return RemoteWorkspace(link, actor, link.ask("PUT", "", body, query={"tools": True}, repeatable=True))
 
     def list(self, project: str | None = None) -> builtins.list[str]:
         """The names of the workspaces that the token reaches, as `project/name`, sorted."""

@@ -152,7 +152,7 @@ def _transport(url: httpx.URL) -> httpx.HTTPTransport:
     return httpx.HTTPTransport(
         verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # certificates are slow to load
         proxy=None if is_direct else urllib.request.getproxies().get(url.scheme),
-        # Sooner than servers and proxies drop an idle connection, which would leave a write in doubt.
+        # Sooner than a proxy is likely to drop an idle connection, which would leave a write in doubt.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=4),
         socket_options=_KEEPALIVE,
     )

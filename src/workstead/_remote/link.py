@@ -1,11 +1,12 @@
 """The way to one place on a server, such as a workspace, for as long as its handle is open."""
 
 import json
+import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import httpx
 
@@ -76,7 +77,7 @@ class Link:
         **options: Any,
     ) -> httpx.Response:
         given = urlencode({key: value for key, value in (query or {}).items() if value is not None}, quote_via=quote)
-        return self.connection.send(
+        response = self.connection.send(
             method,
             self._path + path + (given and f"?{given}"),
             content=content,
@@ -85,6 +86,9 @@ class Link:
             require_open=(lambda: None) if even_if_closed else self.require_open,
             **options,
         )
+        if warning := response.headers.get("workstead-warning"):
+            warnings.warn(unquote(warning), stacklevel=4)
+        return response
 
     def ask(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         """JSON both ways."""

@@ -118,5 +118,6 @@ def _abandon(run: RemoteRun) -> None:
     with suppress(Error):
         for pause in (0.05, 0.2, 0.5, 1, 0):
             with suppress(NotFoundError):
-                return run.kill()
+                run.kill()
+                return
             time.sleep(pause)

@@ -64,7 +64,7 @@ class RemoteWorkspace(Workspace):
     def fork(self, name: str) -> Workspace:
         self._link.ask("POST", "/fork", {"name": str(parsed := Name.parse(name))})
         link = self._link.to_workspace(parsed, self._actor)
-        return RemoteWorkspace(link, self._actor, link.ask("GET", ""))
+        return RemoteWorkspace(link, self._actor, link.ask("GET", "", query={"tools": True}))
 
     def save_template(self, name: str) -> None:
         template_in(self._name.project, name)  # for its checks

@@ -14,12 +14,27 @@ from workstead import InvalidArgumentError, __version__
 from workstead._server.gatekeeper import Gatekeeper, cause_of
 from workstead._server.observer import Observer
 from workstead._server.replies import Failed, failed, reply
-from workstead._server.routes import audit, calls, files, home, links, mcp, metrics, runs, terminals, tools, workspaces
+from workstead._server.routes import (
+    audit,
+    calls,
+    cloning,
+    files,
+    home,
+    links,
+    mcp,
+    metrics,
+    previews,
+    runs,
+    terminals,
+    tools,
+    transfer,
+    workspaces,
+)
 from workstead._server.service import Service
 from workstead._wire.failures import refusal
 
 # The router tries them in order, so the most used come first.
-_ROUTERS = (files, runs, tools, mcp, workspaces, calls, audit, terminals, links, home, metrics)
+_ROUTERS = (files, runs, tools, mcp, workspaces, calls, audit, terminals, transfer, links, previews, cloning, home, metrics)
 
 
 def build(service: Service) -> FastAPI:
@@ -27,7 +42,7 @@ def build(service: Service) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         tidying = asyncio.create_task(service.keep_tidy())
         try:
-            async with service.archiver.running() if service.archiver else nullcontext():
+            async with service.archiver.running() if service.archiver else nullcontext(), service.previews.serving():
                 yield
         finally:
             tidying.cancel()
@@ -41,6 +56,7 @@ def build(service: Service) -> FastAPI:
         docs_url=None,  # those pages load scripts from other hosts
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # its spans would hold links' signatures
         responses={"4XX": {"model": Failed}, "5XX": {"model": Failed}},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _refused_by_framework, RequestValidationError: _invalid},

@@ -7,11 +7,13 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from workstead._errors import Error, InvalidArgumentError
+from workstead._server.logs import this_request
 from workstead._wire.failures import Failure, describe, refusal
 from workstead._wire.values import dumps
 
@@ -30,6 +32,11 @@ def reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = Non
     return Response(dumps(value), status, headers, "application/json")
 
 
+def warning_of(cautions: list[str]) -> dict[str, str]:
+    """The header that carries what a local call would warn of."""
+    return {"workstead-warning": quote(" ".join(cautions)[:1000], errors="backslashreplace")} if cautions else {}
+
+
 def failure_of(error: BaseException, home: Path) -> tuple[int, Failure]:
     """With its HTTP status. It names no path of the host's home."""
     if isinstance(error, UnicodeError):
@@ -38,6 +45,8 @@ def failure_of(error: BaseException, home: Path) -> tuple[int, Failure]:
         error = InvalidArgumentError("The request has a number that is too large. Give a smaller one.")
     unforeseen = refusal("internal", "The server failed. Its log has the cause.")
     status, failure = describe(error if isinstance(error, Error | OSError) else unforeseen)
+    if line := this_request.get():
+        line["error"] = failure.code
     if status == 500:
         logging.getLogger("workstead.server").error("A request failed.", exc_info=error)
     path = failure.path and failure.path.replace(f"{home}/", "(home)/")

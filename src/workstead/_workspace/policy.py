@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from types import EllipsisType
 from typing import Any
 
 from workstead._errors import InvalidArgumentError
+from workstead._fs.cautions import caution
 from workstead._fs.ledger import Errand, Ledger, name_some
 from workstead._fs.paths import DURABLE_TREES, is_within, to_bytes, to_text
 from workstead._fs.view import View
@@ -87,9 +87,8 @@ class Policy:
         if tracked := sorted(
             _tracked(view, Patterns([*changes.get("hidden", ()), *changes.get("hidden_targets", ())]))
         ):
-            warnings.warn(
-                f"git tracks {name_some(tracked)}. Hidden, it looks deleted, and can still be read from git's history.",
-                stacklevel=2,
+            caution(
+                f"git tracks {name_some(tracked)}. Hidden, it looks deleted, and can still be read from git's history."
             )
 
     def clear_gate(self) -> None:

@@ -1,12 +1,12 @@
 """What every source yields and every destination takes."""
 
 import errno
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from workstead._errors import InvalidArgumentError, file_error
+from workstead._errors import Error, InvalidArgumentError, file_error
+from workstead._fs.cautions import caution
 from workstead._fs.ledger import name_some
 from workstead._fs.paths import to_text
 
@@ -63,7 +63,7 @@ def escaping(name: bytes, how: str) -> OSError:
 
 def warn_of_special_files(names: list[bytes]) -> None:
     if names:
-        warnings.warn(f"FIFOs, sockets and devices cannot be copied. Left out: {name_some(names)}", stacklevel=2)
+        caution(f"FIFOs, sockets and devices cannot be copied. Left out: {name_some(names)}")
 
 
 @contextmanager
@@ -71,6 +71,8 @@ def reading_archive(path: bytes) -> Iterator[None]:
     """Turn whatever a parser or a decompressor raises into one error. The host's own failures pass."""
     try:
         yield
+    except Error:
+        raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a seek to a bad offset
             raise

@@ -21,8 +21,27 @@ _SAFE_BITS = 0o177777 & ~(stat.S_ISUID | stat.S_ISGID)
 
 
 def export_to(view: View, destination: str | os.PathLike[str], path: AnyPath, progress: Progress | None) -> None:
-    top, host_path, guard = view.locate(path), os.fsencode(destination), HomeGuard(view.scratch.folder)
-    is_tree, is_folder = top.node.is_dir, os.path.isdir(host_path) or host_path.endswith(b"/")
+    own_name = os.path.basename((top := view.locate(path)).given)
+    write_entries(entries_of(view, top, own_name), destination, own_name, HomeGuard(view.scratch.folder), progress)
+
+
+def entries_of(view: View, top: Spot, own_name: bytes) -> Iterator[Entry]:
+    """A file alone, or a directory as `.` and then all that it holds."""
+    yield _entry(view, top, b"." if top.node.is_dir else own_name)
+    if top.node.is_dir:
+        yield from _tree(view, top)
+
+
+def write_entries(
+    source: Iterator[Entry],
+    destination: str | os.PathLike[str],
+    own_name: bytes,
+    guard: HomeGuard,
+    progress: Progress | None,
+) -> None:
+    """`source` is as `entries_of` gives it."""
+    host_path = os.fsencode(destination)
+    is_folder = os.path.isdir(host_path) or host_path.endswith(b"/")
     if not host_path:
         raise file_error(errno.ENOENT, host_path)
     guard.require_outside(host_path)
@@ -30,12 +49,12 @@ def export_to(view: View, destination: str | os.PathLike[str], path: AnyPath, pr
         raise InvalidArgumentError(
             f"{destination} is a link, and export follows none. Give the folder's real path, or end it with a slash."
         )
-    own_name = os.path.basename(top.given)
+    is_tree = stat.S_ISDIR((top := next(source)).mode)
     kind = None if is_folder else archive_kind(host_path)
     if not is_tree and kind == archive_kind(own_name):
         kind = None  # an archive made in the workspace is copied, not wrapped in another
     folder, name = (host_path, own_name) if is_folder or (is_tree and not kind) else os.path.split(host_path)
-    entries = reported(_tree(view, top) if is_tree else [_entry(view, top, own_name if kind else name)], progress)
+    entries = reported(source if is_tree else [top._replace(name=own_name if kind else name)], progress)
     is_new = not os.path.lexists(folder or b".")
     os.makedirs(os.fsdecode(folder or b"."), exist_ok=True)
     root = Path(os.fsdecode(folder)).resolve()
@@ -44,8 +63,8 @@ def export_to(view: View, destination: str | os.PathLike[str], path: AnyPath, pr
         return
     write_folder(root, entries, guard)
     if is_tree and is_new:
-        root.chmod(stat.S_IMODE(top.node.mode) & _SAFE_BITS | 0o700)
-        os.utime(root, ns=(top.node.mtime_ns, top.node.mtime_ns))
+        root.chmod(stat.S_IMODE(top.mode) & _SAFE_BITS | 0o700)
+        os.utime(root, ns=(top.mtime_ns, top.mtime_ns))
 
 
 def _tree(view: View, top: Spot) -> Iterator[Entry]:

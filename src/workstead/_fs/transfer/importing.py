@@ -8,8 +8,9 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ from workstead._fs.view import DIRECTORY_MODE, LINK_MODE, View
 from workstead._fs.volume import Spot
 from workstead._store import alike
 
+Entries = Generator[Entry, None, None]
+
 
 def import_from(
     view: PolicedView,
@@ -36,18 +39,45 @@ def import_from(
     progress: Progress | None,
     options: Mapping[str, Any],
 ) -> None:
+    with opened_source(source, options, HomeGuard(view.scratch.folder)) as (read, is_single):
+        import_entries(view, read(), to_bytes(path), is_single, progress)
+
+
+@contextmanager
+def opened_source(
+    source: str | os.PathLike[str], options: Mapping[str, Any], guard: HomeGuard
+) -> Iterator[tuple[Callable[[], Entries], bool]]:
+    """A function that gives the source's entries, and whether it is a single file."""
     if not (isinstance(source, str) and "://" in source):
-        _import(view, *_open_source(view, source, to_bytes(path)), progress)
+        yield _on_the_host(source, guard)
     elif local := local_path(source):
-        import_from(view, Path(local), path, progress, options)
-    elif (remote := guarded_source(source, options, HomeGuard(view.scratch.folder))).is_file():
+        yield _on_the_host(Path(local), guard)
+    elif (remote := guarded_source(source, options, guard)).is_file():
         with downloaded(remote) as copy:
-            import_from(view, Path(copy), path, progress, options)
+            yield _on_the_host(Path(copy), guard)
     else:
-        _import(view, read_source(remote), to_bytes(path), progress)
+        yield partial(read_source, remote), False
 
 
-def _import(view: PolicedView, entries: Generator[Entry, None, None], target: bytes, progress: Progress | None) -> None:
+def import_entries(
+    view: PolicedView, entries: Entries, path: bytes, is_single: bool, progress: Progress | None
+) -> None:
+    """Into the directory `path`. A single file takes that name instead, unless it is a directory's."""
+    folder, name = posixpath.split(path)
+    if is_single and name not in (b"", b".", b"..") and not (_exists(view, path) and view.locate(path).node.is_dir):
+        entries, path = _renamed(entries, name), folder or b"."
+    _import(view, entries, path, progress)
+
+
+def _renamed(entries: Entries, name: bytes) -> Entries:
+    with closing(entries):
+        for count, entry in enumerate(entries):
+            if count or not stat.S_ISREG(entry.mode):
+                raise InvalidArgumentError("What was sent as a single file is something else. Nothing was imported.")
+            yield entry._replace(name=name)
+
+
+def _import(view: PolicedView, entries: Entries, target: bytes, progress: Progress | None) -> None:
     nearest = _nearest_directory(view, target)
     holding = view.child(nearest, temporary_name())._replace(given=target)
     with view.provisionally(holding.path):
@@ -63,12 +93,11 @@ def _import(view: PolicedView, entries: Generator[Entry, None, None], target: by
             view.unlink(holding)
 
 
-def _open_source(view: View, source: str | os.PathLike[str], path: bytes) -> tuple[Generator[Entry, None, None], bytes]:
-    """The source's entries, and the directory that they go into."""
-    status, host_path, guard = os.stat(source), os.fsencode(source), HomeGuard(view.scratch.folder)
+def _on_the_host(source: str | os.PathLike[str], guard: HomeGuard) -> tuple[Callable[[], Entries], bool]:
+    status, host_path = os.stat(source), os.fsencode(source)
     guard.require_outside(host_path)
     if stat.S_ISDIR(status.st_mode):
-        return read_folder(host_path, guard), path
+        return partial(read_folder, host_path, guard), False
     if guard.covers(status):
         raise guard.refusal(host_path)
     if not stat.S_ISREG(status.st_mode):
@@ -76,15 +105,12 @@ def _open_source(view: View, source: str | os.PathLike[str], path: bytes) -> tup
     if (kind := archive_kind(host_path)) == "zip":
         from workstead._fs.transfer.zip_format import read_zip
 
-        return read_zip(host_path), path
+        return partial(read_zip, host_path), False
     if kind:
         from workstead._fs.transfer.tar_format import read_tar
 
-        return read_tar(host_path), path
-    folder, name = posixpath.split(path)
-    if name in (b"", b".", b"..") or (_exists(view, path) and view.locate(path).node.is_dir):
-        return read_file(host_path, os.path.basename(host_path), status), path
-    return read_file(host_path, name, status), folder or b"."
+        return partial(read_tar, host_path), False
+    return partial(read_file, host_path, os.path.basename(host_path), status), True
 
 
 def _exists(view: View, path: bytes) -> bool:
@@ -126,7 +152,7 @@ def _unpack(view: View, top: Spot, entries: Iterable[Entry]) -> dict[bytes, Entr
         elif original is not None:
             view.link(original, spot)
         elif stat.S_ISLNK(entry.mode):
-            view.create(spot, LINK_MODE, [_link_target(entry)], entry.mtime_ns)
+            view.create(spot, LINK_MODE, [link_target(entry)], entry.mtime_ns)
         else:
             view.create(spot, entry.mode, entry.data, entry.mtime_ns)
     return stated
@@ -163,7 +189,7 @@ def _original(view: View, directories: dict[bytes, Spot], name: bytes, entry: En
     return spot
 
 
-def _link_target(entry: Entry) -> bytes:
+def link_target(entry: Entry) -> bytes:
     target = b""
     for piece in entry.data:
         if len(target := target + piece) > PATH_MAX:

@@ -45,9 +45,11 @@ class _StrictHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def read_tar(path: bytes) -> Generator[Entry, None, None]:
+def read_tar(path: bytes, stream: Any = None) -> Generator[Entry, None, None]:
+    """With a `stream`, which need not seek, `path` is only what errors call it."""
+    source: dict[str, Any] = {"name": path} if stream is None else {"fileobj": stream, "mode": "r|", "bufsize": 1 << 16}
     special: set[bytes] = set()
-    with reading_archive(path), tarfile.open(path, tarinfo=_StrictHeader, encoding="utf-8") as archive:
+    with reading_archive(path), tarfile.open(**source, tarinfo=_StrictHeader, encoding="utf-8") as archive:
         for member in archive:
             name, mode, mtime_ns = _raw(member.name), member.mode & 0o7777, _time_of(member)
             if member.isdir():
@@ -71,15 +73,23 @@ def read_tar(path: bytes) -> Generator[Entry, None, None]:
 
 def write_tar(file: IO[bytes], kind: str, entries: Iterable[Entry]) -> None:
     with _COMPRESSORS[kind](file) as stream:
-        for entry in entries:
-            header = _header_of(entry)
-            stream.write(header.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape"))
-            if header.isreg():
-                if sum(map(stream.write, entry.data)) != header.size:
-                    raise BusyError(f"{header.name} changed while it was exported. Try again when it is complete.")
-                stream.write(bytes(-header.size % tarfile.BLOCKSIZE))
-        stream.write(bytes(2 * tarfile.BLOCKSIZE))
-        stream.write(bytes(-stream.tell() % tarfile.RECORDSIZE))
+        for piece in tar_pieces(entries):
+            stream.write(piece)
+
+
+def tar_pieces(entries: Iterable[Entry], doing: str = "exported") -> Iterator[bytes]:
+    total = 2 * tarfile.BLOCKSIZE
+    for entry in entries:
+        header, size = _header_of(entry), 0
+        yield (packed := header.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape"))
+        for piece in entry.data if header.isreg() else ():
+            size += len(piece)
+            yield piece
+        if size != header.size:
+            raise BusyError(f"{header.name} changed while it was {doing}. Try again when it is complete.")
+        yield (padding := bytes(-size % tarfile.BLOCKSIZE))
+        total += len(packed) + size + len(padding)
+    yield bytes(2 * tarfile.BLOCKSIZE + -total % tarfile.RECORDSIZE)
 
 
 def _header_of(entry: Entry) -> tarfile.TarInfo:

@@ -3,8 +3,10 @@
 import inspect
 import os
 from collections import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
+from hashlib import sha256
 from operator import or_
 from types import EllipsisType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -13,15 +15,20 @@ from fastapi import Query, Response
 from pydantic import Field, create_model
 
 from workstead import Step
+from workstead._fs.cautions import collecting_cautions
+from workstead._host.locks import FileLock
 from workstead._server.guards import check_egress
 from workstead._server.hosted import Hosted
-from workstead._server.replies import reply
+from workstead._server.replies import reply, warning_of
 from workstead._server.routes.files import files_at
 from workstead._server.visit import Body, Visit, Visiting, workspace_router
 from workstead._wire.calls import CALLS, Need, class_of, hints_of
+from workstead._wire.failures import refusal
+from workstead._wire.values import dumps
 
 router = workspace_router("calls")
 
+_IF_UNCHANGED = "The SHA-256, in hex, of the answer of `get`. If that would differ now, this is a 409"
 _ONLY_IN_PYTHON = (bytes, os.PathLike, EllipsisType, abc.Callable, Step)
 _AS_JSON: dict[Any, Any] = {abc.Iterable: list, abc.Sequence: list, abc.Mapping: dict}
 _public_fields: dict[str, Any] = {name: (hint, ...) for name, hint in hints_of(Step).items() if name[0] != "_"}
@@ -57,7 +64,9 @@ def _add(part: str, name: str, need: Need) -> None:
     parameters = inspect.signature(method).parameters.values()
     starred = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "")
 
-    async def endpoint(visit: Visit, body: Body | None = None, at: str | None = None) -> Response:
+    async def endpoint(
+        visit: Visit, body: Body | None = None, at: str | None = None, if_unchanged: str | None = None
+    ) -> Response:
         given = {field: getattr(body, field) for field in body.model_fields_set} if body else {}
         if part == "audit":
             audit = await visit.inspect(visit.service.home.audit)
@@ -67,7 +76,9 @@ def _add(part: str, name: str, need: Need) -> None:
             if (part, name) == ("egress", "set"):
                 check_egress(visit.token, ws, given)
             target = files_at(ws, at) if part == "fs" else getattr(ws, part)
-            return reply(getattr(target, name)(*given.pop(starred, ()), **given))
+            with _changing_rules(ws, target, if_unchanged), collecting_cautions() as cautions:
+                answer = getattr(target, name)(*given.pop(starred, ()), **given)
+            return reply(answer, headers=warning_of(cautions))
 
         return await visit.do(need, call)
 
@@ -76,6 +87,8 @@ def _add(part: str, name: str, need: Need) -> None:
     described.append(_parameter("body", model) if is_needed else _parameter("body", model | None, None))
     if part == "fs":
         described.append(_parameter("at", Annotated[str | None, Query(description="A point in history")], None))
+    if name == "set":
+        described.append(_parameter("if_unchanged", Annotated[str | None, Query(description=_IF_UNCHANGED)], None))
     endpoint.__signature__ = inspect.Signature(described)  # type: ignore[attr-defined]
     router.post(
         f"/{part}/{name}",
@@ -84,6 +97,19 @@ def _add(part: str, name: str, need: Need) -> None:
         description=f"{inspect.getdoc(method) or ''}\n\nNeeds a token that may: {need}.".strip(),
         response_model=_json_type(hints_of(method)["return"], {Step: ListedStep, type(None): None}),
     )(endpoint)
+
+
+@contextmanager
+def _changing_rules(ws: Hosted, rules: Any, if_unchanged: str | None) -> Iterator[None]:
+    """For a caller that read a list and now writes it back. It is the lock that the command line takes on a home."""
+    if if_unchanged is None:
+        yield
+        return
+    with FileLock(ws._ledger.folder / "rules.lock") as lock:
+        lock.acquire()
+        if sha256(dumps(rules.get())).hexdigest() != if_unchanged:
+            raise refusal("conflict", "The rules have changed since they were read. Nothing was changed: try again.")
+        yield
 
 
 def _parameter(name: str, annotation: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
