@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from workstead._errors import InvalidArgumentError, NotFoundError, UnavailableError
 from workstead._fs.ledger import Ledger
@@ -47,7 +47,7 @@ class Planner:
         self._absent = absent
         self._ledger = ledger
         self._mirror = mirror
-        shells = [backend for backend in backends if isinstance(backend, BashBackend)]
+        shells = [cast(BashBackend, backend) for backend in backends if hasattr(backend, "_bash")]  # isinstance is slow
         self._emulated = {backend.id: backend for backend in shells if backend._bash == "emulated"}
         self._container = next((backend for backend in shells if backend._bash == "real"), None)
         # Whether a command may write must not depend on where it happens to run.

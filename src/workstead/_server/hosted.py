@@ -1,6 +1,7 @@
 """A workspace as a server opens it: for one kind of caller, who is not trusted with the host."""
 
-from functools import cached_property, partial
+import time
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from workstead._egress.network import Network
@@ -57,13 +58,21 @@ class Hosted(Workspace):
 
     def _backends_for(self, options: Options) -> tuple[list[Backend], dict[str, str]]:
         self.stored_backends = self._ledger.store.setting("backends")
-        backends, absent = super()._backends_for(options)
+        is_default = self.stored_backends is None
+        backends, absent = _installed(int(time.monotonic() // 10)) if is_default else super()._backends_for(options)
         if (allowed := self.occupant.backends) is not None:
-            absent |= {each.id: f"This token may not use {each.id}." for each in backends if each.id not in allowed}
+            barred = {each.id: f"This token may not use {each.id}." for each in backends if each.id not in allowed}
+            absent = absent | barred
             backends = [each for each in backends if each.id in allowed]
         if isolation := self.service.settings.isolation:
             backends = [_isolated(each, isolation) for each in backends]
         return backends, absent
+
+
+@lru_cache(1)
+def _installed(_period: int) -> tuple[list[Backend], dict[str, str]]:
+    """Looking for them is a fifth of the cost of waking."""
+    return settings.restore(None)
 
 
 def _isolated(backend: Backend, isolation: str) -> Backend:

@@ -2,9 +2,11 @@
 
 import hashlib
 import re
+import weakref
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from workstead._errors import FormatError
 from workstead._store import rows, schema
@@ -26,17 +28,47 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+class _Shared(Database):
+    """One connection, and one cache, for all the workspaces in this process that lie over a layer."""
+
+    def __del__(self) -> None:
+        self._disconnect()
+
+
+_shared: "weakref.WeakValueDictionary[tuple[Path, int, int], _Shared]" = weakref.WeakValueDictionary()
+
+
+class _Layer(Database):
+    """One workspace's use of it."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        super().__init__(path, name, immutable=True)
+        status = path.stat()
+        key = (path, status.st_ino, status.st_mtime_ns)  # one that was restored from a backup is read afresh
+        if (shared := _shared.get(key)) is None:
+            schema.check(shared := _Shared(path, f"the template layer {path.stem[:16]}", immutable=True))
+            _shared[key] = shared
+        self._shared: _Shared | None = shared
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return (self._shared or super()).query(sql, parameters)
+
+    def close(self) -> None:
+        super().close()
+        self._shared = None
+
+
 def open_layers(folder: Path, digests: Sequence[str], name: str) -> list[Database]:
-    layers = []
+    layers: list[Database] = []
     try:
         for digest in digests:
-            if not (path := layer_path(folder, digest)).exists():
+            try:
+                layers.append(_Layer(layer_path(folder, digest), f"a template of {name}"))
+            except FileNotFoundError:
                 raise FormatError(
                     f"{name} lies over the template layer {digest[:16]}, which is missing from this home. "
                     "To move a workspace between homes, use `workstead archive`."
-                )
-            layers.append(Database(path, f"a template of {name}", immutable=True))
-            schema.check(layers[-1])
+                ) from None
     except BaseException:
         for layer in layers:
             layer.close()
