@@ -25,3 +25,11 @@ def serve(home):
     """Starts a server of the test's own, on its home, with the flags given."""
     with ExitStack() as servers:
         yield lambda *flags, **options: servers.enter_context(serving(home, *flags, **options))
+
+
+@pytest.fixture
+def at(server, project):
+    """The path of a new workspace on the shared server."""
+    path = f"/v1/workspaces/{project}/w"
+    server.http.put(path).raise_for_status()
+    return path
