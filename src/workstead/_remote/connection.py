@@ -38,6 +38,10 @@ _KEEPALIVE = [
 Content = bytes | Callable[[], Iterable[bytes]]  # a function, so that it can be sent again
 
 
+class UnreachedError(UnavailableError):
+    """Not the server's word, but the lack of it."""
+
+
 class Patience:
     """Backs off between tries, for a bounded time from the first failure."""
 
@@ -101,7 +105,7 @@ class Connection:
                 may_have_arrived |= not isinstance(error, _NOT_SENT)
                 is_worth_it = repeatable if may_have_arrived else self._has_answered
                 if not (is_worth_it and patience.wait()):
-                    raise self.lost(error, in_doubt=may_have_arrived and method != "GET") from None
+                    raise self.lost(error, in_doubt=may_have_arrived and not repeatable) from None
                 continue
             if response.is_success:
                 return response
@@ -109,14 +113,14 @@ class Connection:
             if not (isinstance(refusal, Error) and code_of(refusal) in _NOTHING_WAS_DONE and patience.wait()):
                 raise refusal
 
-    def lost(self, cause: object, *, in_doubt: bool = False) -> UnavailableError:
+    def lost(self, cause: object, *, in_doubt: bool = False) -> UnreachedError:
         why = (str(cause) or type(cause).__name__).rstrip(".")
         if in_doubt:
-            return UnavailableError(
+            return UnreachedError(
                 f"The connection to {self.url} was lost before its answer came ({why}). The call may or may not have "
                 "taken effect: look, such as in history.steps(), before you repeat it."
             )
-        return UnavailableError(f"Cannot reach the server at {self.url} ({why}). Check that it is up, and try again.")
+        return UnreachedError(f"Cannot reach the server at {self.url} ({why}). Check that it is up, and the URL.")
 
     def foreign(self, response: httpx.Response) -> UnavailableError:
         return UnavailableError(

@@ -12,11 +12,14 @@ from workstead._errors import InvalidArgumentError
 from workstead._fs.changes import Change
 from workstead._fs.paths import to_bytes, to_text
 from workstead._history import Step
+from workstead._history.history import _checked as point_of
 from workstead._remote.link import Link, segment
 from workstead._wire.calls import CALLS, class_of, hints_of
 from workstead._wire.values import decode
 
 _Class = TypeVar("_Class", bound=type)
+
+_POINTS = ("step", "id_or_label", "since", "until", "before")  # history checks these only once it has its database
 
 
 class Part:
@@ -64,7 +67,7 @@ def _forwarded(part: str, name: str, *, repeatable: bool) -> Callable[..., Any]:
         args, kwargs = tuple(map(_reusable, args)), {key: _reusable(value) for key, value in kwargs.items()}
         check_as_locally(local, name, *args, **kwargs)
         hints, given = hints_of(method), list(signature.bind(self, *args, **kwargs).arguments.items())[1:]
-        body = {key: _argument(key, hints[key], value) for key, value in given if value is not ...}
+        body = {key: _argument(part, key, hints[key], value) for key, value in given if value is not ...}
         answer = self._link.ask("POST", f"/{part}/{name}", body, query=self._query, repeatable=repeatable)
         if hints["return"] == list[Step]:
             return [_step(self._link, each) for each in answer]
@@ -77,9 +80,11 @@ def _reusable(value: Any) -> Any:
     return list(value) if isinstance(value, Iterator) else value
 
 
-def _argument(name: str, hint: Any, value: Any) -> Any:
+def _argument(part: str, name: str, hint: Any, value: Any) -> Any:
     if hint is bool:
         return bool(value)
+    if part == "history" and name in _POINTS and value is not None:
+        return point_of(value)
     if bytes in get_args(hint):
         return to_text(to_bytes(value))
     return None if name == "ttl" and value == math.inf else plain(name, value)
@@ -91,8 +96,6 @@ def plain(name: str, value: Any) -> Any:
         raise InvalidArgumentError(f"{name} is a finite number, not {value}.")
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, Step):
-        return value.id
     if isinstance(value, bytes | os.PathLike):
         return to_text(to_bytes(value))
     if isinstance(value, Mapping):

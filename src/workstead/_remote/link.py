@@ -14,7 +14,7 @@ from workstead._errors import ClosedError
 from workstead._home.names import Name
 from workstead._remote.connection import Connection, Content, Patience
 from workstead._wire.failures import Failure, refusal, revive
-from workstead._wire.values import decode, dumps
+from workstead._wire.values import decode, encode
 
 SILENCE_SECONDS = 60.0  # streams have heartbeats, and polls are answered, well within this
 
@@ -93,7 +93,7 @@ class Link:
     def ask(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         """JSON both ways."""
         headers = options.pop("headers", {}) | ({} if body is None else _JSON)
-        response = self.send(method, path, b"" if body is None else dumps(body), headers=headers, **options)
+        response = self.send(method, path, b"" if body is None else as_json(body), headers=headers, **options)
         try:
             return None if response.status_code == 204 else json.loads(response.content)
         except ValueError:
@@ -143,6 +143,11 @@ class Link:
                     cause = str(error)
             if not patience.wait():
                 raise self.connection.lost(cause)
+
+
+def as_json(body: Any) -> bytes:
+    """In UTF-8, since escapes would treble some text against the limit. A lone surrogate does become JSON's escape."""
+    return json.dumps(encode(body), ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def segment(text: str | bytes) -> str:

@@ -4,9 +4,10 @@ import signal as signals
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, cast
 
-from workstead._errors import ClosedError, Error, InvalidArgumentError, UnavailableError
+from workstead._errors import ClosedError, Error, InvalidArgumentError
+from workstead._remote.connection import UnreachedError
 from workstead._remote.link import SILENCE_SECONDS, Event, Link, segment
 from workstead._runtime.input import Input, _as_bytes
 from workstead._runtime.output import Output
@@ -74,8 +75,8 @@ class RemoteRun(Run):
                 if self._callers_error is None:
                     try:
                         on_output(event)
-                    except Exception as error:
-                        self._abort(error)
+                    except BaseException as error:  # even SystemExit, which is for the thread that waits
+                        self._abort(cast(Exception, error))
 
         self._is_relayed = True
         self._watch(relay)
@@ -135,7 +136,7 @@ class RemoteRun(Run):
         self._lose(ClosedError(f"{self._link.called} was closed."))
 
     def _lose(self, error: BaseException) -> None:
-        if isinstance(error, ClosedError | UnavailableError) and not hasattr(error, "_code"):  # not the server's word
+        if isinstance(error, UnreachedError) or (isinstance(error, ClosedError) and self._link.closed):
             error = type(error)(f"{error} Run {self.id} may still be going: runtime.get() finds it by that id.")
         self._finish(error)
 

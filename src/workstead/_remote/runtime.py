@@ -5,11 +5,13 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
-from workstead._errors import Error, NotFoundError, UnavailableError
+from workstead._errors import Error, NotFoundError
 from workstead._fs.paths import AnyPath, to_bytes, to_text
+from workstead._remote.connection import UnreachedError
 from workstead._remote.forwarding import Part, forwarding
-from workstead._remote.link import SILENCE_SECONDS, Link
+from workstead._remote.link import SILENCE_SECONDS, Link, as_json
 from workstead._remote.run import PIECE, RemoteRun
 from workstead._runtime.backend import Backend
 from workstead._runtime.input import PIPE, Input, Stdin
@@ -20,7 +22,6 @@ from workstead._runtime.run import Run
 from workstead._runtime.runtime import OnOutput, Runtime
 from workstead._runtime.terminal import Pty, Terminal
 from workstead._wire.runs import id_for
-from workstead._wire.values import dumps
 
 _FIRST_WAIT_SECONDS = 2  # most runs end within it, and so take one request and no thread
 
@@ -30,6 +31,7 @@ class RemoteRuntime(Part, Runtime):
     def __init__(self, link: Link, backends: Sequence[Backend]) -> None:
         super().__init__(link)
         self._backends = tuple(backends)
+        self._started = WeakValueDictionary[str, RemoteRun]()
 
     def exec(
         self,
@@ -53,6 +55,12 @@ class RemoteRuntime(Part, Runtime):
         run = RemoteRun(self._link, id)
         run._take(self._link.ask("GET", run._path))
         return run
+
+    def _kill_started(self) -> None:
+        """For a caller whose runs must end with it, as they do locally."""
+        for reference in self._started.valuerefs():
+            if (run := reference()) and not run.done:
+                _abandon(run)
 
     def _run(self, *options: Any) -> Result:
         run = self._start(_FIRST_WAIT_SECONDS, *options)
@@ -89,13 +97,17 @@ class RemoteRuntime(Part, Runtime):
         elif stdin is not None:
             body["stdin_base64"] = given.read()
         run = RemoteRun(self._link, id_for(key := secrets.token_hex(16)))
+        self._started[run.id] = run
         try:
             self._post(run, key, body, 0 if is_fed else wait, on_output)
             if is_fed:
                 run._feed(given)
         except BaseException as error:
-            if isinstance(error, UnavailableError) and not hasattr(error, "_code"):  # not the server's word
-                raise UnavailableError(f"{error} If the run began, runtime.get({run.id!r}) finds it.") from None
+            del self._started[run.id]
+            if isinstance(error, UnreachedError):
+                raise UnreachedError(
+                    f"{error} The run may have begun: if so, runtime.get({run.id!r}) finds it."
+                ) from None
             if not (isinstance(error, Error) or getattr(error, "errno", None)):
                 _abandon(run)
             raise
@@ -109,7 +121,7 @@ class RemoteRuntime(Part, Runtime):
             run._take(link.ask("POST", "/runs", body, query={"wait": wait}, headers=headers, **options))
             return
         headers |= {"accept": "text/event-stream", "content-type": "application/json"}
-        first = link.send("POST", "/runs", dumps(body), headers=headers, stream=True, **options)
+        first = link.send("POST", "/runs", as_json(body), headers=headers, stream=True, **options)
         run._relay(link.events(f"{run._path}/events", first=first), on_output)
 
 

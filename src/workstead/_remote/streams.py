@@ -14,6 +14,7 @@ import httpx
 from workstead._errors import file_error
 from workstead._remote.connection import Patience
 from workstead._remote.link import SILENCE_SECONDS, Link, segment
+from workstead._wire.failures import refusal
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -69,11 +70,12 @@ class Download(io.RawIOBase):
     def _next(self, most: int) -> bytes:
         if self._position >= self.size:
             return b""
+        if not 0 <= self._position - self._held_from <= len(self._held) + _PIECE:  # a short way on is read through
+            self._hang_up()
         patience = Patience()
         while not 0 <= (start := self._position - self._held_from) < len(self._held):
             self._link.require_open()
-            if self._response is None or not 0 <= start <= len(self._held) + _PIECE:
-                self._hang_up()
+            if self._response is None:
                 self._resume()
             try:
                 self._held, self._held_from = next(self._pieces), self._held_from + len(self._held)
@@ -91,6 +93,9 @@ class Download(io.RawIOBase):
 
     def _resume(self) -> None:
         response = self._request({"range": f"bytes={self._position}-", "if-match": self._tag or ""})
+        if response.headers.get("etag") != self._tag:  # a proxy dropped If-Match
+            self._hang_up()
+            raise refusal("changed", "The file has changed since it was opened. Open it again.")
         self._held, self._held_from = b"", self._position if response.status_code == 206 else 0
 
     def _request(self, headers: Mapping[str, str]) -> httpx.Response:
@@ -119,7 +124,8 @@ class Draft(io.FileIO):
     def __init__(self, link: Link, path: bytes, action: str, size: int | None) -> None:
         """`size` is that of the file which is there, if there is one."""
         with tempfile.TemporaryFile() as file:
-            super().__init__(os.dup(file.fileno()), "r+")
+            self._fd = os.dup(file.fileno())
+        super().__init__(self._fd, "r+")
         self._link = link
         self._path = path
         self._appends = action[0] == "a"
@@ -137,6 +143,9 @@ class Draft(io.FileIO):
             self.close()
             raise
         self.discarded = False
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")  # as locally: what was written by it would go unnoticed
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         self._require_start()
@@ -172,17 +181,17 @@ class Draft(io.FileIO):
             return
         try:
             if not self.discarded and self._changed:
-                end = os.fstat(self.fileno()).st_size
+                end = os.fstat(self._fd).st_size
 
                 def pieces() -> Iterator[bytes]:
-                    return (os.pread(self.fileno(), _PIECE, at) for at in range(self._start, end, _PIECE))
+                    return (os.pread(self._fd, _PIECE, at) for at in range(self._start, end, _PIECE))
 
                 upload(self._link, self._path, self._mode, end - self._start, pieces)
         finally:
             super().close()
 
     def _load(self) -> None:
-        with Download(self._link, self._path, {}) as source, open(self.fileno(), "wb", closefd=False) as copy:
+        with Download(self._link, self._path, {}) as source, open(self._fd, "wb", closefd=False) as copy:
             shutil.copyfileobj(source, copy, _PIECE)
             self._start = source.size * self._appends
         self.seek(0)

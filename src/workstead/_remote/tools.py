@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from workstead._remote.connection import UnreachedError
 from workstead._remote.forwarding import Part
 from workstead._remote.link import Link
 from workstead._runtime.run import Run
@@ -40,8 +41,23 @@ class RemoteTools(Part, Tools):
             return cast(ToolResult, decode(ToolResult, answer))
         if self._is_read_only and self.schemas() != self._link.ask("GET", "/tools", query=query):
             raise ToolError("The workspace's backends have changed since it was opened. It must be opened again.")
-        # Here and not there, so that it can be cancelled, and outlasts a dropped connection.
-        return execute(Call(cast(Any, None), self._runtime, on_run), **values)
+        return self._execute(values, on_run)
+
+    def _execute(self, values: dict[str, Any], on_run: Callable[[Run], object] | None) -> ToolResult:
+        """Here and not on the server, so that it can be cancelled, and outlasts a dropped connection."""
+        runs: list[Run] = []
+
+        def started(run: Run) -> None:
+            runs.append(run)
+            if on_run:
+                on_run(run)
+
+        try:
+            return execute(Call(cast(Any, None), self._runtime, started), **values)
+        except UnreachedError:
+            for run in runs:  # it could not be killed either, so the model must hear that it may still be going
+                run.result(0)
+            raise
 
 
 def _tool(schema: Mapping[str, Any], is_harmless: bool) -> Tool:
