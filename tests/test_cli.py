@@ -132,6 +132,7 @@ def test_doctor_tries_each_part_and_leaves_nothing(monkeypatch):
 def test_every_command_and_flag_is_in_the_manual(name):
     manual = (Path(__file__).parents[1] / "docs/cli.md").read_text()
     lines = "".join(line for line in manual.splitlines() if f"`workstead {name}" in line)
+    lines += manual.partition(f"## `workstead {name}`")[2].partition("\n## ")[0]
     assert lines
     assert all(flags[0] in lines for flags, _ in COMMANDS[name].arguments if flags[0].startswith("-"))
 

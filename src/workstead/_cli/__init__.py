@@ -9,6 +9,7 @@ from workstead import __version__
 from workstead._cli import (
     artifacts,
     audit,
+    backup,
     compare,
     doctor,
     execute,
@@ -20,9 +21,11 @@ from workstead._cli import (
     rules,
     serve,
     shell,
+    tokens,
     workspaces,
 )
 from workstead._cli.command import COMMANDS, say
+from workstead._cli.reach import client_for
 from workstead._errors import Error
 
 # Importing one registers its commands.
@@ -35,9 +38,11 @@ _MODULES = (
     rules,
     audit,
     workspaces,
+    backup,
     images,
     mcp,
     serve,
+    tokens,
     mount,
     compare,
     doctor,
@@ -58,7 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         hint = ". Put the whole command in quotes" if "exec" in argv[:3] else ""
         parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     try:
-        exit_code: int = options.command.function(options) or 0
+        with client_for(options) as options.client:
+            exit_code: int = options.command.function(options) or 0
         sys.stdout.flush()
         return exit_code
     except BrokenPipeError:
@@ -78,7 +84,9 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="workstead", description="A computer for every AI agent.")
     parser.add_argument("--version", action="version", version=f"workstead {__version__}")
     home = "where workspaces live (default: $WORKSTEAD_HOME, else the platform's data folder)"
+    server = "act on that server instead, with the token in $WORKSTEAD_TOKEN (default: $WORKSTEAD_SERVER)"
     parser.add_argument("--home", help=home)
+    parser.add_argument("--server", metavar="URL", help=server)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     # Building every command's parser would cost more than a small run does.
     names = [argv[0]] if argv and argv[0] in COMMANDS else sorted(COMMANDS)
@@ -88,5 +96,7 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
         for flags, settings in command.arguments:
             subparser.add_argument(*flags, **settings)
         subparser.add_argument("--home", default=argparse.SUPPRESS, help=home)
+        offered = argparse.SUPPRESS if command.is_local else server  # still taken, to be refused with a reason
+        subparser.add_argument("--server", metavar="URL", default=argparse.SUPPRESS, help=offered)
         subparser.set_defaults(command=command)
     return parser

@@ -3,9 +3,8 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from workstead._cli.command import JSON, argument, command, print_json, printable, say, working, workspace
+from workstead._cli.command import JSON, argument, command, home_of, print_json, printable, say, working, workspace
 from workstead._errors import InvalidArgumentError
-from workstead._home.home import Home
 
 # What each action takes besides an artifact.
 _TAKES = {
@@ -49,10 +48,10 @@ def artifacts(options: Namespace) -> None:
             raise InvalidArgumentError("--for-good, and a project to list, go without --workspace.")
         _for_workspace(options)
     elif action == "list":
-        names = Home(options.home).artifacts(options.artifact, deleted=options.deleted)
+        names = home_of(options).artifacts(options.artifact, deleted=options.deleted)
         _show(names, names, options)
     elif action == "delete":
-        Home(options.home).delete_artifact(options.artifact, for_good=options.for_good)
+        home_of(options).delete_artifact(options.artifact, for_good=options.for_good)
     else:
         raise InvalidArgumentError(f"artifacts {action} acts for a workspace. Name one with --workspace.")
 

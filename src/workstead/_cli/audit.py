@@ -9,9 +9,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from workstead._audit.events import ALERT
-from workstead._cli.command import JSON, NAME, argument, command, print_json, printable, say, working
+from workstead._cli.command import JSON, NAME, argument, command, home_of, print_json, printable, say, working
 from workstead._errors import Error, InvalidArgumentError, NotFoundError
-from workstead._home.home import Home
 from workstead._home.names import Name
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def audit(options: Namespace) -> int:
         raise InvalidArgumentError("--verify checks the whole log, so it takes no filter and no --follow.")
     if options.hash is not None and not options.verify:
         raise InvalidArgumentError("--hash goes with --verify.")
-    log = Home(options.home).audit(options.name)
+    log = home_of(options).audit(options.name)
     if options.verify:
         return _verify(log, options)
     records = _selected(log, filters, options)
@@ -104,7 +103,7 @@ def _line(record: "AuditRecord") -> str:
     JSON,
 )
 def usage(options: Namespace) -> int:
-    home = Home(options.home)
+    home = home_of(options)
     if options.name is not None:
         used, health = home.usage(options.name), home.health(options.name)
         if options.json:

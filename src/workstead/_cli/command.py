@@ -7,24 +7,31 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from workstead._errors import Error
 from workstead._fs.files import Progress
+from workstead._home.home import Home
 from workstead._home.layout import Layout
 from workstead._home.names import Name
 from workstead._workspace.opening import open, take_back_if_unused
 from workstead._workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from workstead import Client
+    from workstead._remote.runtime import RemoteRuntime
 
 Argument = tuple[tuple[str, ...], dict[str, Any]]
 Function = Callable[[Namespace], int | None]
 
 
 class Command(NamedTuple):
+    name: str
     function: Function
     summary: str
     arguments: tuple[Argument, ...]
     failure_code: int
+    is_local: bool  # it cannot act on a server
 
 
 COMMANDS: dict[str, Command] = {}
@@ -38,17 +45,31 @@ NAME = argument("name", metavar="NAME", help="the workspace: project/name, or na
 JSON = argument("--json", action="store_true", help="print JSON")
 
 
-def command(name: str, summary: str, *arguments: Argument, failure_code: int = 1) -> Callable[[Function], Function]:
+def command(
+    name: str, summary: str, *arguments: Argument, failure_code: int = 1, is_local: bool = False
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        COMMANDS[name] = Command(function, summary, arguments, failure_code)
+        COMMANDS[name] = Command(name, function, summary, arguments, failure_code, is_local)
         return function
 
     return register
 
 
+def home_of(options: Namespace) -> "Home | Client":
+    client: Client | None = options.client
+    return client or Home(options.home)
+
+
 @contextmanager
 def workspace(options: Namespace, *, create: bool = False) -> Iterator[Workspace]:
     """Only a command that puts something in a workspace creates it, so that a typing slip leaves nothing behind."""
+    if options.client:  # a new one stays if the command fails, since another caller may have come to it meanwhile
+        with options.client.open(options.name, create=create) as remote:
+            try:
+                yield remote
+            finally:
+                cast("RemoteRuntime", remote.runtime)._kill_started()
+        return
     layout, name = Layout(options.home), Name.parse(options.name)
     is_new = create and not layout.folder(name).exists()
     try:

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-@command("doctor", "check what works on this machine, and say how to get the rest", JSON)
+@command("doctor", "check what works on this machine, and say how to get the rest", JSON, is_local=True)
 def doctor(options: Namespace) -> int:
     findings = list(_examine(Layout(options.home)))
     if options.json:

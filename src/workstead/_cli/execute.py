@@ -7,13 +7,16 @@ import select
 import signal
 import stat
 import sys
+import threading
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from workstead._cli.command import JSON, NAME, argument, command, print_json, say, workspace
-from workstead._errors import InvalidArgumentError
+from workstead._errors import Error, InvalidArgumentError
 from workstead._runtime.result import OutputEvent, Result
 from workstead._runtime.run import Run
+from workstead._workspace.workspace import Workspace
 
 
 @command(
@@ -55,10 +58,16 @@ def execute(options: Namespace) -> int:
                 say(f"Figures drawn: {len(result.images)}. To keep them, use savefig or --json.")
             if result.status == "timed_out":
                 say(f"Timed out after {options.timeout:g} seconds. Allow more with --timeout.")
-        if ws.runtime._mirror.tenancy.has_processes and not result.notices and result.status == "completed":
+        if ends_processes(options, ws, result):
             say("The processes that this command left running end with it.")
         sys.stdout.flush()
     return 141 if relay.broken else result.exit_code
+
+
+def ends_processes(options: Namespace, ws: Workspace, result: Result) -> bool:
+    """Whether closing will end some that the user has not been told of. On a server they go on."""
+    is_told = bool(result.notices) or result.status != "completed"
+    return not (options.client or is_told) and ws.runtime._mirror.tenancy.has_processes
 
 
 def environment_of(pairs: list[str]) -> dict[str, str]:
@@ -92,9 +101,18 @@ class Relay:
 
     def interrupt(self, number: int, frame: object) -> None:
         """The command gets one chance to tidy up."""
-        if self.run:
-            self.run.kill(signal.SIGKILL if self._interrupted else number)
+        self.send_signal(signal.SIGKILL if self._interrupted else number)
         self._interrupted = True
+
+    def send_signal(self, number: int) -> None:
+        """From another thread, since a handler may have interrupted this one while it held a lock of the client's."""
+
+        def send(run: Run) -> None:
+            with suppress(Error):  # whoever waits for the result hears of it
+                run.kill(number)
+
+        if self.run:
+            threading.Thread(target=send, args=(self.run,), daemon=True).start()
 
 
 def _piped_input() -> io.FileIO | None:

@@ -24,6 +24,7 @@ from workstead._cli.command import (
     working,
     workspace,
 )
+from workstead._errors import UnavailableError
 from workstead._fs.files import Stat
 
 _PATH = argument("path", metavar="PATH", nargs="?", default=".", help="in the workspace (default: /workspace)")
@@ -110,6 +111,23 @@ def put(options: Namespace) -> None:
             shutil.copyfileobj(source, file)
         if options.source != "-" and (executable := os.fstat(source.fileno()).st_mode & 0o111):
             ws.fs.chmod(options.path, ws.fs.stat(options.path).mode | executable)
+
+
+@command(
+    "publish",
+    "print a signed, expiring link to a file as it is now",
+    NAME,
+    argument("path", metavar="PATH", help="in the workspace"),
+    argument("--expires", metavar="S", type=float, default=3600, help="seconds, up to a week (default: 3600)"),
+)
+def publish(options: Namespace) -> None:
+    if not (options.client or os.environ.get("WORKSTEAD_PUBLISH_TO")):
+        raise UnavailableError(
+            "A link needs something to serve it. Give --server, or set $WORKSTEAD_PUBLISH_TO to s3://BUCKET/PREFIX."
+        )
+    with workspace(options) as ws, working("Publishing"):
+        link = ws.publish(options.path, options.expires)
+    print(link)
 
 
 def _long_line(name: str, entry: Stat, target: str | None) -> str:

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from workstead._cli.command import JSON, argument, command, print_json, say, working
+from workstead._cli.command import JSON, argument, command, home_of, print_json, say, working
+from workstead._cli.reach import only_local
 from workstead._errors import Error, InvalidArgumentError
 from workstead._home.home import Home
 from workstead._home.layout import Layout
@@ -39,6 +40,8 @@ _FORMS = {
 )
 def image(options: Namespace) -> int:
     _check_form(options)
+    if options.client and options.action != "list":
+        raise only_local(f"image {options.action}", options)
     try:
         _act(options)
     except Error as error:
@@ -61,9 +64,9 @@ def _act(options: Namespace) -> None:
     elif options.action == "use":
         print(use_image(Layout(options.home), Name.parse(operands[1]), operands[0]))
     elif options.json:
-        print_json([asdict(each) for each in home.images()])
+        print_json([asdict(each) for each in home_of(options).images()])
     else:
-        for each in home.images():
+        for each in home_of(options).images():
             print(f"{each.digest}  {each.size / 1e6:7,.0f} MB  {' '.join(each.names) or '(no name)'}")
 
 

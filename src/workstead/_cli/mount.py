@@ -15,6 +15,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     NAME,
     argument("folder", metavar="DIR", help="an empty folder"),
     argument("--read-only", action="store_true", help="refuse every change"),
+    is_local=True,
 )
 def mount(options: Namespace) -> None:
     from workstead._fs.fuse.host_mount import mounted

@@ -4,14 +4,13 @@ import re
 import warnings
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import asdict
 from typing import Any
 
 from workstead._cli.command import JSON, NAME, Argument, argument, command, print_json, printable, say, workspace
-from workstead._errors import InvalidArgumentError
-from workstead._home.layout import Layout
-from workstead._home.names import Name
+from workstead._errors import ConflictError, InvalidArgumentError
 from workstead._host.locks import FileLock
 from workstead._workspace.workspace import Workspace
 
@@ -19,6 +18,7 @@ _UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 _POLICY_LISTS = ("read_only", "hidden", "allowed_suffixes")
 _QUOTAS = ("max_file_bytes", "max_total_bytes", "max_run_bytes")
 _EGRESS_LISTS = ("allow", "deny")
+_TRIES = 100
 _REMOVE = argument("--remove", action="store_true", help="take the values given out of their lists, instead of adding")
 
 
@@ -60,11 +60,7 @@ def _clears(*fields: str) -> Argument:
 def policy(options: Namespace) -> None:
     with _editing(options) as ws, warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", UserWarning)
-        changes = _changes(asdict(ws.policy.get()), options, _POLICY_LISTS, _QUOTAS)
-        if "allowed-suffixes" in options.clear and not changes["allowed_suffixes"]:
-            changes["allowed_suffixes"] = None
-        if changes:
-            ws.policy.set(**changes)
+        changes = _edit(ws.policy, options, _POLICY_LISTS, _QUOTAS)
         if options.clear_gate:
             ws.policy.clear_gate()
         _show(asdict(ws.policy.get()), options)
@@ -92,18 +88,41 @@ def egress(options: Namespace) -> None:
             "Give them to ws.egress.set(upstream=...) in the process that runs the agent."
         )
     with _editing(options) as ws:
-        if changes := _changes(asdict(ws.egress.get()), options, _EGRESS_LISTS, ("upstream",)):
-            ws.egress.set(**changes)
+        _edit(ws.egress, options, _EGRESS_LISTS, ("upstream",))
         _show(asdict(ws.egress.get()), options)
 
 
 @contextmanager
 def _editing(options: Namespace) -> Iterator[Workspace]:
     """One command at a time, since each reads a list and writes it back."""
-    folder = Layout(options.home).folder(Name.parse(options.name))
-    with workspace(options) as ws, FileLock(folder / "rules.lock") as lock:
-        lock.acquire()
+    with workspace(options) as ws, ExitStack() as held:
+        if not options.client:
+            held.enter_context(FileLock(ws._ledger.folder / "rules.lock")).acquire()
         yield ws
+
+
+def _edit(rules: Any, options: Namespace, lists: Sequence[str], values: Sequence[str]) -> dict[str, Any]:
+    """A server holds no lock for a caller, but refuses a change that was worked out from older rules."""
+    for tries_left in reversed(range(_TRIES)):
+        if not (changes := _changes(asdict(now := rules.get()), options, lists, values)):
+            break
+        try:
+            (_if_unchanged(rules, now) if options.client else rules).set(**changes)
+            break
+        except ConflictError:
+            if not tries_left:
+                raise
+    return changes
+
+
+def _if_unchanged(rules: Any, now: object) -> Any:
+    from hashlib import sha256
+
+    from workstead._wire.values import dumps
+
+    conditional = copy(rules)
+    conditional._query = {"if_unchanged": sha256(dumps(now)).hexdigest()}
+    return conditional
 
 
 def _changes(now: dict[str, Any], options: Namespace, lists: Sequence[str], values: Sequence[str]) -> dict[str, Any]:
@@ -123,6 +142,8 @@ def _changes(now: dict[str, Any], options: Namespace, lists: Sequence[str], valu
             raise InvalidArgumentError(f"{_dashed(field)} does not hold {missing[0]!r}, only: {_text(field, kept)}.")
         else:
             changes[field] = [each for each in kept if each not in value]
+    if "allowed-suffixes" in options.clear and not changes["allowed_suffixes"]:
+        changes["allowed_suffixes"] = None
     return changes
 
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from workstead._cli.command import NAME, argument, command, say, workspace
-from workstead._cli.execute import Relay, environment_of
-from workstead._errors import ClosedError, InvalidArgumentError
+from workstead._cli.execute import Relay, ends_processes, environment_of
+from workstead._errors import Error, InvalidArgumentError
 from workstead._runtime.run import Run
 
 # Set here because the bash that reads this line is not interactive, and drops a prompt from its environment.
@@ -43,8 +43,7 @@ def shell(options: Namespace) -> int:
 
     def end(number: int, frame: object) -> None:
         endings.append(number)
-        if relay.run:
-            relay.run.kill()
+        relay.send_signal(signal.SIGKILL)
 
     with workspace(options, create=True) as ws:
         for number in _ENDING_SIGNALS:
@@ -73,7 +72,7 @@ def shell(options: Namespace) -> int:
             for notice in result.notices:
                 if notice not in result.stderr:
                     say(notice)
-            if ws.runtime._mirror.tenancy.has_processes and not result.notices and result.status == "completed":
+            if ends_processes(options, ws, result):
                 say("The processes that this shell left running end with it.")
     return 128 + endings[0] if endings else result.exit_code
 
@@ -100,18 +99,19 @@ def _raw_mode() -> Iterator[None]:
 
 
 def _pass_keys(run: Run) -> None:
-    with suppress(OSError, ClosedError):
+    with suppress(OSError, Error):
         while select.select([0], [], []) and not run.done:
             with suppress(BlockingIOError):
                 if not (keys := os.read(0, 1 << 16)):
                     break
                 run.write(keys)
-    run.kill()  # if it is still going, the terminal has hung up
+    with suppress(Error):
+        run.kill()  # if it is still going, the terminal has hung up
 
 
 def _fit(run: Run) -> None:
     """Never on the main thread once signals come, since a handler could interrupt it while it holds the run's lock."""
-    with _fitting, suppress(OSError):
+    with _fitting, suppress(OSError, Error):
         run.resize(*_size())
 
 

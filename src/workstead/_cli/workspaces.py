@@ -1,10 +1,11 @@
 """Commands on the home as a whole."""
 
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import asdict
 
-from workstead._cli.command import JSON, NAME, argument, command, print_json, say, working, workspace
-from workstead._errors import Error, InvalidArgumentError
+from workstead._cli.command import JSON, NAME, argument, command, home_of, print_json, say, working, workspace
+from workstead._errors import Error, InvalidArgumentError, NotFoundError
 from workstead._home.home import DIRECTORY_BYTES, Home
 from workstead._home.layout import Layout, already_exists
 from workstead._home.names import Name
@@ -15,12 +16,12 @@ from workstead._workspace.opening import open
 
 @command("list", "list workspaces", argument("project", metavar="PROJECT", nargs="?", help="default: all"), JSON)
 def list_(options: Namespace) -> None:
-    _print_lines(Home(options.home).list(options.project), options)
+    _print_lines(home_of(options).list(options.project), options)
 
 
 @command("delete", "delete a workspace, with its history, for good", NAME)
 def delete(options: Namespace) -> None:
-    Home(options.home).delete(options.name)
+    home_of(options).delete(options.name)
 
 
 @command(
@@ -34,6 +35,10 @@ def fork(options: Namespace) -> None:
     if not options.template:
         with workspace(options) as ws, working("Forking"):
             ws.fork(options.new).close()
+    elif options.client:
+        with suppress(NotFoundError), options.client.open(options.new, create=False):
+            raise already_exists(Name.parse(options.new))
+        options.client.open(options.new, template=options.name).close()
     elif Layout(options.home).folder(new := Name.parse(options.new)).exists():
         raise already_exists(new)
     else:
@@ -51,10 +56,12 @@ def fork(options: Namespace) -> None:
 )
 def template(options: Namespace) -> None:
     if options.list:
-        names = Home(options.home).templates()
-        _print_lines(names if options.json else [_with_images(Layout(options.home), name) for name in names], options)
+        names = home_of(options).templates()
+        if not (options.json or options.client):
+            names = [_with_images(Layout(options.home), name) for name in names]
+        _print_lines(names, options)
     elif options.delete:
-        Home(options.home).delete_template(options.delete)
+        home_of(options).delete_template(options.delete)
     elif options.template:
         with workspace(options) as ws, working("Saving"):
             ws.save_template(options.template)
@@ -70,7 +77,7 @@ def template(options: Namespace) -> None:
 )
 def archive(options: Namespace) -> None:
     with working("Archiving"):
-        Home(options.home).archive(options.name, options.destination)
+        home_of(options).archive(options.name, options.destination)
 
 
 @command(
@@ -78,6 +85,7 @@ def archive(options: Namespace) -> None:
     "make a new workspace from an archive",
     NAME,
     argument("source", metavar="SOURCE", help="a path, or an fsspec URL"),
+    is_local=True,
 )
 def unarchive(options: Namespace) -> None:
     with working("Unarchiving"):
@@ -87,7 +95,7 @@ def unarchive(options: Namespace) -> None:
 @command("fsck", "check each rule of the format, and every chunk's hash", NAME, JSON)
 def fsck(options: Namespace) -> int:
     with working("Checking"):
-        problems = Home(options.home).fsck(options.name)
+        problems = home_of(options).fsck(options.name)
     _print_lines(problems, options)
     say(f"Problems found: {len(problems)}. Restore a backup or an archive." if problems else "No problem found.")
     return int(bool(problems))
@@ -103,7 +111,7 @@ def fsck(options: Namespace) -> int:
 )
 def gc(options: Namespace) -> None:
     with working("Collecting"):
-        report = Home(options.home).gc(
+        report = home_of(options).gc(
             keep_steps=options.keep_steps, keep_seconds=options.keep_seconds, directory_bytes=options.directory_bytes
         )
     if options.json:

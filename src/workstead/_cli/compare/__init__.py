@@ -20,6 +20,7 @@ from workstead._errors import InvalidArgumentError
     argument("--timeout", metavar="S", type=float, default=600, help="for each command (default: 600)"),
     JSON,
     failure_code=2,
+    is_local=True,
 )
 def compare(options: Namespace) -> int:
     from workstead._cli.compare import report

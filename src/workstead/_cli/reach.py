@@ -1,0 +1,33 @@
+"""Whether a command acts on this machine's home or on a server."""
+
+import os
+from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+import workstead
+from workstead._errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from workstead import Client
+
+
+def client_for(options: Namespace) -> "AbstractContextManager[Client | None]":
+    """None for the home. A flag wins over the environment."""
+    name, url = options.command.name, options.server
+    if url is not None and options.home is not None:
+        raise InvalidArgumentError("Give either --home or --server.")
+    if url is not None and not url.strip():  # such as from a variable that is not set
+        raise InvalidArgumentError("--server is empty. Give a URL, such as http://127.0.0.1:8470.")
+    if url is None and options.home is None and name != "serve":  # a server's own shell often has the variable
+        url = os.environ.get("WORKSTEAD_SERVER", "").strip() or None
+    if url is None:
+        return nullcontext()
+    if options.command.is_local:
+        raise only_local(name, options)
+    return workstead.connect(url)
+
+
+def only_local(what: str, options: Namespace) -> InvalidArgumentError:
+    remedy = "Leave out --server" if options.server else "$WORKSTEAD_SERVER is set. Unset it, or give --home"
+    return InvalidArgumentError(f"`{what}` cannot act on a server, only on the machine that it runs on. {remedy}.")
