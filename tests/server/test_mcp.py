@@ -69,6 +69,8 @@ def test_an_agent_makes_its_workspace_works_and_undoes(server, project, mode):
         assert "première" in await call(client, "exec", command="head -1 notes.txt; rm notes.txt")
         assert "added notes.txt" in await call(client, "undo")
         assert await names(client) >= READERS | {"write", "edit", "delete", "exec", "undo"}
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}["publish"]
+        assert (hints.read_only_hint, hints.destructive_hint, hints.open_world_hint) == (False, False, True)
         return await call(client, "history")
 
     token = server.new_token(name="helper", workspace=f"{project}/a")
@@ -79,7 +81,7 @@ def test_an_agent_makes_its_workspace_works_and_undoes(server, project, mode):
 @pytest.mark.parametrize("by", ["token", "query"])
 def test_read_only_holds_for_every_tool(server, project, by):
     async def work(client):
-        assert await names(client) & {*READERS, "write", "edit", "delete", "exec", "undo"} == READERS
+        assert await names(client) & {*READERS, "write", "edit", "delete", "exec", "undo", "publish"} == READERS
         for tool, arguments in {"delete": {"path": "a"}, "exec": {"command": "rm a"}, "undo": {}}.items():
             assert (await call(client, tool, **arguments)).startswith("[error] There is no tool")
         return await call(client, "read", path="a")

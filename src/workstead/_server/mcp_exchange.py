@@ -39,7 +39,7 @@ class Exchange(Response):
         most = self._visit.service.settings.max_body
         transport = StreamableHTTPSessionManager(_SERVER, stateless=True, max_request_body_size=most)
         async with transport.run():
-            await transport.handle_request(scope | {"exchange": self}, replaying, with_session)
+            await transport.handle_request({**scope, "exchange": self}, replaying, with_session)
 
     @asynccontextmanager
     async def access(self, is_exec: bool) -> AsyncIterator[Access]:

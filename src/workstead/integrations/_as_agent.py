@@ -5,14 +5,21 @@ import errno
 import posixpath
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 
 import workstead
-from workstead._errors import InvalidArgumentError, file_error
+from workstead._errors import AccessError, InvalidArgumentError, file_error
 from workstead.aio._bridge import in_own_thread, in_thread
 
 WORKING_DIR = "/workspace"
 READ, WRITE = 0o400, 0o200
 _MOST_LINKS = 40
+
+
+def catch_up(workspace: workstead.Workspace) -> None:
+    """Let `fs` see what an unfinished command has written."""
+    with suppress(AccessError):  # a token that can only read has started none
+        workspace.history.checkpoint()
 
 
 def require_permission(files: workstead.Files, path: str, bit: int) -> None:

@@ -26,7 +26,10 @@ class Call(NamedTuple):
 
 class ToolLoop(ABC):
     def __init__(self, workspace: Workspace | aio.Workspace | str, *, read_only: bool = False, **options: Any) -> None:
-        """`workspace` is an open one, which is left open, or a name, with the options of `workstead.open`."""
+        """`workspace` is an open one, which is left open, or a name.
+
+        A name takes the options of `workstead.open`, or `server` and `token`.
+        """
         self._opened: Workspace | None = None
         if isinstance(workspace, str):
             workspace = self._opened = Place(options).open(workspace)

@@ -23,7 +23,7 @@ from deepagents.backends.protocol import (
 import workstead
 from workstead._errors import InvalidArgumentError
 from workstead.aio._bridge import in_thread
-from workstead.integrations._as_agent import READ, WRITE, joined, remarks, require_permission, result_or_kill
+from workstead.integrations._as_agent import READ, WRITE, catch_up, joined, remarks, require_permission, result_or_kill
 from workstead.integrations._lender import borrowed
 from workstead.integrations._place import Place
 from workstead.integrations.deepagents import _search, _text
@@ -40,7 +40,7 @@ class WorksteadSandbox(SandboxBackendProtocol):
 
     Args:
         workspace: a name, or an open workspace, which is never closed.
-        options: those of `workstead.open`.
+        options: those of `workstead.open`, or `server` and `token`.
     """
 
     def __init__(self, workspace: "str | workstead.Workspace | workstead.aio.Workspace", **options: Any) -> None:
@@ -55,7 +55,7 @@ class WorksteadSandbox(SandboxBackendProtocol):
         return self.workspace.name
 
     def _current_files(self) -> workstead.Files:
-        self.workspace.history.checkpoint()  # a command of the same turn may be running, and have written
+        catch_up(self.workspace)  # a command of the same turn may be running, and have written
         return self.workspace.fs
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:

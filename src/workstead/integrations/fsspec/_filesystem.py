@@ -35,20 +35,23 @@ def _one_call(method: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class _CachedUnlessGivenAWorkspace(type(AbstractFileSystem)):  # type: ignore[misc]
+class _CachedIfOnAHome(type(AbstractFileSystem)):  # type: ignore[misc]
     def __call__(cls, **options: Any) -> Any:
         # The cache goes by `repr`, which a workspace shares with one of the same name that was closed long ago.
-        return super().__call__(**options | ({"skip_instance_cache": True} if "workspace" in options else {}))
+        # So does a client, and a URL does not say which token the environment holds by now.
+        is_unique = "workspace" in options or "server" in options
+        return super().__call__(**options | ({"skip_instance_cache": True} if is_unique else {}))
 
 
-class WorksteadFileSystem(AbstractFileSystem, metaclass=_CachedUnlessGivenAWorkspace):  # type: ignore[misc]
+class WorksteadFileSystem(AbstractFileSystem, metaclass=_CachedIfOnAHome):  # type: ignore[misc]
     """Paths are `project/name/path`, and `project/name//absolute/path`.
 
         pandas.read_csv("workstead://acme/report/sales.csv")
 
     Args:
         workspace: an open workspace, which is then the only one in reach, and is never closed.
-        options: those of `workstead.open`. A workspace is open only during a call, or while one of its files is.
+        options: those of `workstead.open`, or `server` and `token`. A workspace is open only during a call, or while
+            one of its files is.
     """
 
     protocol = "workstead"

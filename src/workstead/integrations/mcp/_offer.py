@@ -48,6 +48,8 @@ class Offer:
 def _described(name: str, description: str, input_schema: dict[str, Any], read_only: bool) -> types.Tool:
     # Each tool that changes files can also replace or remove them.
     hints = types.ToolAnnotations(
-        read_only_hint=read_only, destructive_hint=not read_only, open_world_hint=name == "exec"
+        read_only_hint=read_only,
+        destructive_hint=not read_only and name != "publish",
+        open_world_hint=name in ("exec", "publish"),
     )
     return types.Tool(name=name, description=description, input_schema=input_schema, annotations=hints)

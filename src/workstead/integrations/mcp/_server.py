@@ -36,7 +36,7 @@ class Access(NamedTuple):
 def server(workspace: Workspace | aio.Workspace | str, *, read_only: bool = False, **options: Any) -> Server[Any]:
     """Serve one workspace: an open one, which is left open, or a name, with the options of `workstead.open`.
 
-    With `server` and `token`, the name is of a workspace there. One given by name is open for as long as the server runs.
+    With `server` and `token`, the name is of a remote one. One given by name is open for as long as this server runs.
     """
     if isinstance(workspace, str):
         return _server_by_name(workspace, Place(options), read_only)

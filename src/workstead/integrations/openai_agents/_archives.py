@@ -5,11 +5,11 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from workstead import Files, Workspace
+from workstead import AccessError, Files, Workspace
 
 
 def pack(fs: Files, root: str, skipped: Collection[Path]) -> io.IOBase:
@@ -61,7 +61,8 @@ def replace(ws: Workspace, root: str, data: io.IOBase, spared: Collection[Path])
             ws.history.restore(before)
             raise
         finally:
-            ws.history.delete_snapshot(before)
+            with suppress(AccessError):  # an agent's token on a server has to leave it
+                ws.history.delete_snapshot(before)
 
 
 def _clear(fs: Files, folder: Path, spared: Collection[Path]) -> None:

@@ -35,7 +35,8 @@ class WorksteadSandboxClient(BaseSandboxClient[WorksteadSandboxClientOptions | N
 
     `workspace` is a name or an open workspace, which every session uses and none deletes. Without one, each session
     gets a new workspace in `project`, which `delete` removes. `host_paths` are the files and folders that a resumed
-    state may name, for snapshots and manifest sources. `options` are those of `workstead.open`.
+    state may name, for snapshots and manifest sources. `options` are those of `workstead.open`, or `server` and
+    `token`.
     """
 
     backend_id = "workstead"

@@ -18,7 +18,7 @@ from agents.sandbox.types import ExecResult, Permissions, User
 
 from workstead import Files, Stat, Workspace
 from workstead._errors import file_error
-from workstead.integrations._as_agent import realpath
+from workstead.integrations._as_agent import WORKING_DIR, catch_up, realpath
 from workstead.integrations.openai_agents._handle import Handle
 from workstead.integrations.openai_agents._manifest import require_no_user
 
@@ -78,6 +78,8 @@ class FileSession(BaseSandboxSession):
         return await self._on_files(entries, user, lambda error: _command_error(error, "ls", path))
 
     async def mkdir(self, path: Path | str, *, parents: bool = False, user: _User = None) -> None:
+        if str(path) == WORKING_DIR and user is None:  # every start asks, even with a token that can only read
+            return
         await self._on_files(
             lambda fs: fs.mkdir(self._locate(fs, path, write=True), parents=parents, exist_ok=True),
             user,
@@ -128,7 +130,7 @@ class FileSession(BaseSandboxSession):
 
     async def _on_files(self, work: Callable[[Files], T], user: _User, failure: Callable[[OSError], Exception]) -> T:
         def call(ws: Workspace) -> T:
-            ws.history.checkpoint()  # a command that has yielded goes on writing
+            catch_up(ws)  # a command that has yielded goes on writing
             return work(ws.fs)
 
         require_no_user(user)

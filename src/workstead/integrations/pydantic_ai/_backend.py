@@ -17,7 +17,7 @@ from pydantic_ai.workspaces import (
 import workstead
 from workstead._errors import ClosedError, FormatError, InvalidArgumentError, NotFoundError, UnavailableError
 from workstead.aio._bridge import in_own_thread, in_thread
-from workstead.integrations._as_agent import WORKING_DIR, realpath, remarks, result_or_kill, script_of
+from workstead.integrations._as_agent import WORKING_DIR, catch_up, realpath, remarks, result_or_kill, script_of
 from workstead.integrations.pydantic_ai import _files
 from workstead.integrations.pydantic_ai._source import PROVIDER, Source
 
@@ -34,7 +34,7 @@ class WorksteadBackend:
         workspace: a name, or an open workspace, which is never closed. Without it, or a `ref`, a new one is made.
         ref: an existing workspace. If that is gone, nothing is made in its place.
         project: where a new one is made. By default `pydantic-ai`.
-        options: those of `workstead.open`.
+        options: those of `workstead.open`, or `server` and `token`.
     """
 
     def __init__(
@@ -139,7 +139,7 @@ class WorksteadBackend:
         await in_thread(lambda: self._source.lender.close(self._name))
 
     async def destroy(self) -> None:
-        """Close the workspace, and delete it for good. One that is open elsewhere is refused."""
+        """Close the workspace, and delete it for good. On a home, one that is open elsewhere is refused."""
         if self._source.given:
             raise InvalidArgumentError(f"You opened {self._name}. Close it, then use workstead.Home().delete.")
         await self.close()
@@ -149,7 +149,7 @@ class WorksteadBackend:
     async def _on_files(self, work: Callable[..., T], *arguments: Any) -> T:
         def call() -> T:
             with _as_unavailable(), self._lent() as workspace:
-                workspace.history.checkpoint()  # the protocol has files follow a command that is still running
+                catch_up(workspace)  # the protocol has files follow a command that is still running
                 return work(workspace.fs, *arguments)
 
         return await in_thread(call)

@@ -18,7 +18,7 @@ class Workstead(AbstractCapability[Any]):
     Args:
         workspace: a name, or an open workspace, which is never closed. Without it each conversation gets a new one.
         project: where new ones are made. By default `pydantic-ai`.
-        options: those of `workstead.open`.
+        options: those of `workstead.open`, or `server` and `token`.
     """
 
     def __init__(
