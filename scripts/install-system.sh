@@ -18,6 +18,10 @@ if [ "$1" = test ]; then
     for program in git gcc curl patch strace tmux vim mawk skopeo umoci buildah runsc docker-registry pandoc weasyprint; do
         system_has $program || missing="$missing $program"
     done
+    [ -x /usr/sbin/nginx ] || have nginx || missing="$missing nginx"
+    have systemd-analyze || missing="$missing systemd"
+    have openssl || missing="$missing openssl"
+    have chromium || missing="$missing chromium"
     system_has node || missing="$missing nodejs"
     system_has npm || missing="$missing npm"
     system_has busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1 || missing="$missing busybox-static"
@@ -28,6 +32,9 @@ if [ "$1" = test ]; then
     [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"
 fi
 [ -z "$missing" ] || install_packages $missing
+case $missing in
+    *nginx*) say "The tests start an nginx of their own. If its package started one too, turn that off: sudo systemctl disable --now nginx" ;;
+esac
 case $missing in
     *docker-registry*) say "The tests start a registry of their own. If its package started one too, turn that off: sudo systemctl disable --now docker-registry" ;;
 esac

@@ -16,7 +16,7 @@ from workstead._wire.failures import refusal
 TOKEN_PROTOCOL = "bearer."  # a browser's WebSocket can set no header but its subprotocols
 
 # These take no bearer token: they hold nothing private, or check a signature or credentials of their own.
-_PUBLIC = re.compile(r"/healthz|/openapi\.json|/links/.*")
+_PUBLIC = re.compile(r"/healthz|/openapi\.json|/links/.*|/git/.*")
 _IN_A_WORKSPACE = re.compile(r"/v1/workspaces/([^/]*)/([^/]*)(/files/|/import$)?")
 # What agents wrote is in most answers, so none may be taken for a page. A route can set its own.
 _GUARDS = (
