@@ -59,3 +59,34 @@ def test_nothing_is_published_or_acknowledged_before_it_is_synced(shim, tmp_path
 def _is_disposable(path):
     # An audit log's head file may lag: the log itself, and the anchor in the database, are what is synced.
     return re.search(r"/acme/test/(directory|tmp)|\.lock$|-shm$|\.head$", str(path))
+
+
+@pytest.mark.parametrize("mode", ["kill", "EIO", "ENOSPC"])
+@pytest.mark.parametrize("scenario", ["leave", "return", "delete"])
+def test_a_workspace_on_its_way_to_or_from_a_bucket_stays_whole_and_leaves_no_object(shim, tmp_path, scenario, mode):
+    assert int(run_module("bucket_sweep", tmp_path, scenario, mode, LD_PRELOAD=shim)) >= 5
+
+
+@pytest.mark.parametrize(
+    ("scenario", "order"),
+    [
+        (
+            "leave",
+            ["sync .*db.gz", "sync .*/bucket", "rename .*archived.json", "sync .*/test", "remove .*test/workspace.db"],
+        ),
+        (
+            "return",
+            [
+                "sync .*partial",
+                "rename .*test/workspace.db",
+                "sync .*/test",
+                "remove .*archived.json",
+                "remove .*db.gz",
+            ],
+        ),
+    ],
+)
+def test_one_copy_is_synced_before_the_other_goes(shim, tmp_path, scenario, order):
+    trace = run_module("bucket_sweep", tmp_path, scenario, "trace", LD_PRELOAD=shim).splitlines()
+    calls = (" ".join(line.split("\t")[:2]) for line in trace)
+    assert [step for step in order if not any(re.fullmatch(step, call) for call in calls)] == []

@@ -12,7 +12,7 @@ from typing import Self, get_args
 
 from workstead._audit.drain import settled
 from workstead._audit.events import ALERT, Event, Outcome
-from workstead._audit.log import Log
+from workstead._audit.log import Anchor, Log
 from workstead._audit.record import AuditRecord, Cursor, event_of, records_of
 from workstead._audit.recorder import Recorder
 from workstead._audit.verify import Verification, verify
@@ -21,7 +21,7 @@ from workstead._store.outbox import Outbox
 
 _POLL_SECONDS = 0.1
 
-Visit = Callable[[], AbstractContextManager[Recorder | None]]
+Visit = Callable[[], AbstractContextManager[Recorder | Anchor | None]]
 
 
 class Audit:
@@ -38,7 +38,7 @@ class Audit:
 
     @classmethod
     def _from_outside(cls, log: Log, visit: Visit) -> Self:
-        """`visit` gives a recorder of the workspace for a moment, or None if there is no workspace."""
+        """`visit` gives the workspace's recorder for a moment, its anchor if it is archived, or None if it is gone."""
         self = cls.__new__(cls)
         self._log, self._visit, self._is_closed = log, visit, lambda: False
         return self
@@ -89,17 +89,16 @@ class Audit:
             if not (isinstance(known, str) and re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", known)):
                 raise InvalidArgumentError(f"The hash of a record is 64 hexadecimal digits, not {known!r:.80}.")
             known = known.strip().lower()
-        anchor = None
-        with self._visit() as recorder:
-            if recorder is not None:
-                recorder.drain()
-                anchor = settled(Outbox(recorder.store.database).state())
-        return verify(self._log, anchor, known)
+        with self._visit() as found:
+            if isinstance(found, Recorder):
+                found.drain()
+                found = settled(Outbox(found.store.database).state())
+        return verify(self._log, found, known)
 
     def _catch_up(self) -> None:
-        with self._visit() as recorder:
-            if recorder is not None:
-                recorder.drain()
+        with self._visit() as found:
+            if isinstance(found, Recorder):
+                found.drain()
 
     def _follow(
         self,

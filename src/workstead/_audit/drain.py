@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from workstead._audit import totals
 from workstead._audit.alerts import Watch
 from workstead._audit.appender import Appender, locked
 from workstead._audit.events import alert, all_decoded, encoded
@@ -40,6 +41,8 @@ def drain(store: Store, log: Log) -> None:
         with store.exclusive(durable=not state):
             outbox.settle(last, {"anchor": appender.end, "alerts": watch.state()})
             Counters(store.database).add(counts)
+        for key, amount in counts.items():
+            totals.count(key, amount)
         appender.move_head()
 
 
@@ -47,15 +50,23 @@ def settled(state: Mapping[str, Any]) -> Anchor | None:
     return Anchor(*state["anchor"]) if state else None
 
 
-def record_deletion(log: Log, open_store: Callable[[], Store], delete: Callable[[], None], reason: str | None) -> None:
-    """Call `delete`, which takes the place of step 2. Neither a full disk nor a damaged database prevents it."""
+def unsettled(store: Store) -> tuple[Mapping[str, Any], list[Page]]:
+    """What the last drain left, and the records since."""
+    outbox = Outbox(store.database)
+    return outbox.state(), list(outbox.pages(outbox.last()))
+
+
+def record_deletion(
+    log: Log, read: Callable[[], tuple[Mapping[str, Any], list[Page]]], delete: Callable[[], None], reason: str | None
+) -> None:
+    """Call `delete`, which takes the place of step 2. Neither a full disk nor a damaged database prevents it.
+
+    `read` gives what `unsettled` does.
+    """
     state: Mapping[str, Any] = {}
     pages: list[Page] = []
     try:
-        with ExitStack() as stack:
-            stack.callback((store := open_store()).close)
-            state = (outbox := Outbox(store.database)).state()
-            pages += outbox.pages(outbox.last())
+        state, pages = read()
     except (OSError, Error):
         reason = f"{reason or ''} Its database could not be read, so records just before this may be missing.".lstrip()
     pages.append(_deletion(log, "ok", reason))

@@ -76,19 +76,26 @@ class Health:
 
 def usage(recorder: Recorder) -> Usage:
     counters, steps = _counters(recorder), recorder.store.steps
+    return usage_from(counters, steps.bytes_at(steps.head()))
+
+
+def usage_from(counters: Mapping[str, float], stored_bytes: int) -> Usage:
     now = time.time()
     return Usage(
         container_seconds=float(counters.get("container_seconds", 0)),
         cpu_seconds=float(counters.get("cpu_seconds", 0)),
         runs=_beneath(counters, "runs."),
-        stored_bytes=steps.bytes_at(steps.head()),
+        stored_bytes=stored_bytes,
         egress_bytes=int(counters.get("egress_bytes", 0)),
         lifetime_seconds=max(0.0, now - counters.get("since", now)),
     )
 
 
 def health(recorder: Recorder) -> Health:
-    counters = _counters(recorder)
+    return health_from(_counters(recorder))
+
+
+def health_from(counters: Mapping[str, float]) -> Health:
     resolved, missed = (int(counters.get(f"paths.{key}", 0)) for key in ("resolved", "missed"))
     share = resolved / (resolved + missed) if resolved + missed else None
     storage, find, attach = (_latency(_beneath(counters, f"time.{key}.")) for key in ("storage", "find", "attach"))

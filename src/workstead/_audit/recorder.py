@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from workstead._audit import totals
 from workstead._audit.drain import drain
 from workstead._audit.events import ALERT, TARGET_CHARACTERS, encoded
 from workstead._audit.events import Outcome as Outcome
@@ -144,6 +145,7 @@ class Recorder:
     def count(self, key: str, amount: float = 1) -> None:
         """Add to a counter."""
         if amount:
+            totals.count(key, amount)
             with self._lock:
                 self._counts[key] = self._counts.get(key, 0) + amount
             if self._timer is None:
@@ -151,6 +153,7 @@ class Recorder:
 
     def time(self, key: str, seconds: float) -> None:
         """Add to a histogram."""
+        totals.time(key, seconds)
         self.count(f"time.{key}.{round(math.log2(max(seconds, 1e-6)) * BUCKETS_PER_DOUBLING)}")
 
     def drain(self) -> None:

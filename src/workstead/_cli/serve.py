@@ -11,7 +11,7 @@ from workstead._errors import InvalidArgumentError, UnavailableError
 from workstead._server.settings import Settings
 
 _TYPES = {"N": int, "P": int, "S": float, "SIZE": size}
-_MAY_BE_ZERO = ("port", "drain", "hibernate_after")
+_MAY_BE_ZERO = ("port", "preview_port", "drain", "hibernate_after")
 
 
 def _flags() -> list[Argument]:
@@ -27,7 +27,7 @@ def _flags() -> list[Argument]:
     ]
 
 
-@command("serve", "host workspaces over HTTP, for other processes and machines", *_flags())
+@command("serve", "host workspaces over HTTP, for other processes and machines", *_flags(), is_local=True)
 def serve(options: Namespace) -> None:
     given = {each.name: getattr(options, each.name) for each in fields(Settings)}
     for name, value in given.items():
@@ -39,6 +39,8 @@ def serve(options: Namespace) -> None:
         )
     if options.url is not None and not options.url.startswith(("http://", "https://")):
         raise InvalidArgumentError("--url is a whole URL, such as https://workstead.example.com.")
+    if options.archive_to is None and options.archive_after != Settings.archive_after:
+        raise InvalidArgumentError("--archive-after does nothing without --archive-to. Give that too.")
     if not all(map(find_spec, ("fastapi", "uvicorn", "mcp", "prometheus_client", "websockets"))):
         raise UnavailableError("The server is an extra. Install it: `pip install 'workstead[server]'`.")
     from workstead._server.serving import serve

@@ -12,7 +12,10 @@ from workstead._fs.mirror.directory import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
 from workstead._fs.mounts.mounted import CACHES
 from workstead._home import images
+from workstead._home.bucket import leftovers
+from workstead._home.bucket.marker import Marker
 from workstead._home.layout import Layout
+from workstead._home.links import sweep_links
 from workstead._home.names import Name, is_valid_part
 from workstead._home.spares import SPARES
 from workstead._home.templates import Templates
@@ -55,38 +58,46 @@ class Collector:
             self._layers()
             self._images()
             self._artifacts()
+            self._report.bytes_freed += sweep_links(self._layout)
+            self._leftovers()
         return self._report
 
     def _workspace(self, name: Name) -> None:
         layout, folder = self._layout, self._layout.folder(name)
-        with layout.opened(name) as store:
+        with layout.inspected(name) as store:
             expired = self._is_expired(name, store)
         # Holding it alone keeps others waiting, so that is only for what an open workspace could not bear.
         keep_steps, keep_seconds = self._retention
         if expired or keep_steps < retention.KEEP_STEPS or keep_seconds < retention.KEEP_SECONDS:
-            with suppress(BusyError), layout.opened(name, alone=True) as store:
+            with suppress(BusyError), layout.inspected(name, alone=True) as store:
                 layout.note_crashes(name)
                 if not self._is_expired(name, store):
                     self._prune(name, store, keep_steps, keep_seconds)
                     return
-                store.close()
+                if isinstance(store, Store):
+                    store.close()
                 self._report.bytes_freed += _size(folder)
                 layout.delete(name, "Its ttl had passed.")
                 self._report.workspaces_deleted.append(str(name))
                 return
             if not expired:
                 self._report.skipped[str(name)] = "It is open, so it keeps the usual history."
-        with layout.opened(name) as store:
+        with layout.inspected(name) as store:
             self._prune(name, store, max(keep_steps, retention.KEEP_STEPS), max(keep_seconds, retention.KEEP_SECONDS))
 
-    def _is_expired(self, name: Name, store: Store) -> bool:
+    def _is_expired(self, name: Name, store: Store | Marker) -> bool:
         if (ttl := store.setting("ttl")) is None:
             return False
-        last_use = max([self._layout.last_opened(name), *(step.at for step in store.steps.before(None, 1))])
+        steps = [store.last_step] if isinstance(store, Marker) else [step.at for step in store.steps.before(None, 1)]
+        last_use = max([self._layout.last_opened(name), *steps])
         return bool(time.time() - last_use > ttl)
 
-    def _prune(self, name: Name, store: Store, keep_steps: int, keep_seconds: float) -> None:
+    def _prune(self, name: Name, store: Store | Marker, keep_steps: int, keep_seconds: float) -> None:
         self._named_layers.update(store.layer_digests)
+        if isinstance(store, Marker):
+            if keep_steps < retention.KEEP_STEPS or keep_seconds < retention.KEEP_SECONDS:
+                self._report.skipped[str(name)] = "It is archived, so it keeps its history until it is next opened."
+            return
         files = [store.database.path, store.database.path.with_name(f"{store.database.path.name}-wal")]
         before = sum(map(_size, files))
         forgotten = retention.prune(store, keep_steps, keep_seconds)
@@ -156,7 +167,7 @@ class Collector:
             with templates.hold_layers(alone=True):
                 # Again, now that no fork can begin: there may be workspaces that the first pass did not see.
                 for name in _names_in(layout.path / "workspaces"):
-                    with suppress(NotFoundError), layout.opened(name) as store:
+                    with suppress(NotFoundError), layout.inspected(name) as store:
                         self._named_layers.update(store.layer_digests)
                 for path in self._unnamed(templates):
                     self._report.bytes_freed += _size(path)
@@ -194,6 +205,14 @@ class Collector:
                 except (OSError, Error) as error:
                     self._report.skipped[f"artifacts/{each}/{name}"] = str(error)
             self._report.bytes_freed += max(0, size - project.size())
+
+    def _leftovers(self) -> None:
+        try:
+            problems = [*leftovers.sweep(self._layout).values()]
+        except OSError as error:
+            problems = [str(error)]
+        if problems:
+            self._report.skipped["bucket"] = " ".join(["Old copies of workspaces are still in it.", *problems])
 
     def _unnamed(self, templates: Templates) -> list[Path]:
         for name in _names_in(self._layout.path / "templates", ".json"):

@@ -57,19 +57,15 @@ class Home:
 
     def usage(self, name: str) -> "Usage":
         """As `Workspace.usage`."""
-        from workstead._audit.metering import usage
-        from workstead._home.inspection import visiting
+        from workstead._home.inspection import usage
 
-        with visiting(self._layout, Name.parse(name)) as recorder:
-            return usage(recorder)
+        return usage(self._layout, Name.parse(name))
 
     def health(self, name: str) -> "Health":
         """As `Workspace.health`."""
-        from workstead._audit.metering import health
-        from workstead._home.inspection import visiting
+        from workstead._home.inspection import health
 
-        with visiting(self._layout, Name.parse(name)) as recorder:
-            return health(recorder)
+        return health(self._layout, Name.parse(name))
 
     def templates(self, project: str | None = None) -> builtins.list[str]:
         """The names of the templates, as `project/name`, sorted."""
@@ -155,9 +151,10 @@ class Home:
 
     def fsck(self, name: str) -> builtins.list[str]:
         """Check each rule of the format and every chunk's hash. Returns what is wrong, and changes nothing."""
+        from workstead._home.bucket.returning import borrowed
         from workstead._store.fsck import problems
 
-        with self._layout.opened(Name.parse(name)) as store:
+        with borrowed(self._layout, Name.parse(name)) as store:
             return [*dict.fromkeys(problems(store, DURABLE_TREES))]
 
     def gc(

@@ -1,21 +1,30 @@
-"""Look at a workspace's audit and meters without using it: no `ttl` starts again, and no figure moves."""
+"""Look at a workspace's audit and meters without using it: no `ttl` starts again, no figure moves, none comes back."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from workstead._audit import metering
 from workstead._audit.api import Audit
-from workstead._audit.log import Log
+from workstead._audit.drain import settled
+from workstead._audit.log import Anchor, Log
 from workstead._audit.recorder import Recorder
 from workstead._audit.warn import warn
 from workstead._errors import Error, NotFoundError
+from workstead._home.bucket.marker import Marker
 from workstead._home.layout import Layout
 from workstead._home.names import Name
 
 
-@contextmanager
-def visiting(layout: Layout, name: Name) -> Iterator[Recorder]:
-    with layout.opened(name) as store, closing(Recorder(store, layout.path, str(name), None, ())) as recorder:
-        yield recorder
+def usage(layout: Layout, name: Name) -> metering.Usage:
+    with _visiting(layout, name) as found:
+        if isinstance(found, Marker):
+            return metering.usage_from(found.counters, found.stored_bytes)
+        return metering.usage(found)
+
+
+def health(layout: Layout, name: Name) -> metering.Health:
+    with _visiting(layout, name) as found:
+        return metering.health_from(found.counters) if isinstance(found, Marker) else metering.health(found)
 
 
 def audit(layout: Layout, name: Name) -> Audit:
@@ -24,15 +33,25 @@ def audit(layout: Layout, name: Name) -> Audit:
         raise NotFoundError(f"There is no workspace {name}, nor a log of one. `workstead list` shows those there are.")
 
     @contextmanager
-    def visit() -> Iterator[Recorder | None]:
+    def visit() -> Iterator[Recorder | Anchor | None]:
         with ExitStack() as stack:
-            recorder = None
+            found = None
             try:
-                recorder = stack.enter_context(visiting(layout, name))
+                found = stack.enter_context(_visiting(layout, name))
             except NotFoundError:
                 pass
             except (OSError, Error) as error:
                 warn(f"Only the log of {name} could be read, which may lack its newest records: {error}")
-            yield recorder
+            yield settled(found.audit) if isinstance(found, Marker) else found
 
     return Audit._from_outside(log, visit)
+
+
+@contextmanager
+def _visiting(layout: Layout, name: Name) -> Iterator[Recorder | Marker]:
+    with layout.inspected(name) as found:
+        if isinstance(found, Marker):
+            yield found
+            return
+        with closing(Recorder(found, layout.path, str(name), None, ())) as recorder:
+            yield recorder

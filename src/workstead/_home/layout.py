@@ -3,20 +3,22 @@
 import errno
 import heapq
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from workstead._audit.drain import record_deletion
+from workstead._audit.drain import Page, record_deletion, unsettled
 from workstead._audit.log import Log
 from workstead._errors import BusyError, FormatError, InvalidArgumentError, NotFoundError
+from workstead._home.bucket.marker import MARKER, Marker, read_marker
 from workstead._home.names import Name, is_valid_part
 from workstead._host.directory import remove_tree, sync
 from workstead._host.locks import FileLock
 from workstead._store import Store
 
 DATABASE = "workspace.db"
-_OPEN_LOCK = "open.lock"
+OPEN_LOCK = "open.lock"
 
 
 class NoWorkspaceError(NotFoundError):
@@ -38,19 +40,21 @@ class Layout:
         return self.path / "layers"
 
     def folder(self, name: Name) -> Path:
-        return self.path / "workspaces" / name.project / name.name
+        return self.path.joinpath("workspaces", *name)
 
     def names(self) -> list[Name]:
-        folders = (database.parent for database in self.path.glob(f"workspaces/*/*/{DATABASE}"))
+        # One may be on its way to the bucket or back, and then has both files for a moment, but never neither.
+        signs = (DATABASE, MARKER, DATABASE)
+        folders = (each for each in self.path.glob("workspaces/*/*") if any(os.path.exists(each / s) for s in signs))
         names = (Name(folder.parent.name, folder.name) for folder in folders)
         return sorted(name for name in names if all(map(is_valid_part, name)))
 
     def page(self, project: str | None, after: Name | None, limit: int) -> list[Name]:
         """Some of `names`, without a look into every folder."""
         top, found = self.path / "workspaces", list[Name]()
-        for each in sorted(_valid_names_in(top)) if project is None else filter(is_valid_part, [project]):
+        for each in sorted(valid_names_in(top)) if project is None else filter(is_valid_part, [project]):
             if len(found) < limit and (after is None or each >= after.project):
-                names = (Name(each, name) for name in _valid_names_in(top / each))
+                names = (Name(each, name) for name in valid_names_in(top / each))
                 found += heapq.nsmallest(limit - len(found), (name for name in names if after is None or name > after))
         return found
 
@@ -74,7 +78,7 @@ class Layout:
 
     def hold(self, name: Name, *, alone: bool = False) -> FileLock:
         """Keep a workspace from being deleted. With `alone`, refuse if anyone has it open, and keep them out."""
-        lock = FileLock(self.folder(name) / _OPEN_LOCK)
+        lock = FileLock(self.folder(name) / OPEN_LOCK)
         try:
             acquired = lock.acquire(shared=not alone, wait=not alone)
         except FileNotFoundError:
@@ -85,10 +89,30 @@ class Layout:
 
     @contextmanager
     def opened(self, name: Name, *, alone: bool = False) -> Iterator[Store]:
-        with self.hold(name, alone=alone), closing(self._store(name)) as store:
-            yield store
+        """One that is archived comes back first."""
+        with self.hold(name, alone=alone):
+            if os.access(f"{self.path}/workspaces/{name}/{MARKER}", os.F_OK):
+                from workstead._home.bucket.returning import bring_back
 
-    def _store(self, name: Name) -> Store:
+                bring_back(self, name)
+            with closing(self.store(name)) as store:
+                yield store
+
+    @contextmanager
+    def inspected(self, name: Name, *, alone: bool = False) -> Iterator[Store | Marker]:
+        """As `opened`, but one that is archived stays so."""
+        with self.hold(name, alone=alone), ExitStack() as stack:
+            yield self.marker(name) or stack.enter_context(closing(self.store(name)))
+
+    def is_archived(self, name: Name) -> bool:
+        folder = f"{self.path}/workspaces/{name}"
+        return os.access(f"{folder}/{MARKER}", os.F_OK) and not os.access(f"{folder}/{DATABASE}", os.F_OK)
+
+    def marker(self, name: Name) -> Marker | None:
+        return read_marker(self.folder(name)) if self.is_archived(name) else None
+
+    def store(self, name: Name) -> Store:
+        """While holding it."""
         if not (path := self.folder(name) / DATABASE).exists():
             raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
         return Store(path, str(name), self.layers)
@@ -98,30 +122,46 @@ class Layout:
         """Start the clock of a `ttl` at the end. A crash leaves a marker, for `note_crashes`."""
         marker = self.folder(name) / f"in-use-{os.urandom(4).hex()}"
         with suppress(OSError):
-            os.utime(self.folder(name) / _OPEN_LOCK)
+            os.utime(self.folder(name) / OPEN_LOCK)
             if expires:
                 marker.touch(0o600)
         try:
             yield
         finally:
             with suppress(OSError):
-                os.utime(self.folder(name) / _OPEN_LOCK)
+                os.utime(self.folder(name) / OPEN_LOCK)
                 if expires:
                     marker.unlink()
 
     def note_crashes(self, name: Name) -> None:
         """While holding it alone: nobody knows until when a process that crashed was using it, so take it to be now."""
         for marker in self.folder(name).glob("in-use-*"):
-            os.utime(self.folder(name) / _OPEN_LOCK)
+            os.utime(self.folder(name) / OPEN_LOCK)
             marker.unlink()
 
     def last_opened(self, name: Name) -> float:
-        return (self.folder(name) / _OPEN_LOCK).stat().st_mtime
+        return (self.folder(name) / OPEN_LOCK).stat().st_mtime
 
     def delete(self, name: Name, reason: str | None = None) -> None:
-        """While holding it alone. Its audit log stays, and says so."""
-        log = Log(self.path, str(name))
-        record_deletion(log, lambda: self._store(name), lambda: self.discard(self.folder(name)), reason)
+        """While holding it alone. Its object in the bucket goes too. Its audit log stays, and says so."""
+        from workstead._home.links import Links
+
+        Links(self, name).withdraw()
+        folder = self.folder(name)
+
+        def last_records() -> tuple[Mapping[str, Any], list[Page]]:
+            if marker := self.marker(name):
+                return marker.audit, []
+            with closing(self.store(name)) as store:
+                return unsettled(store)
+
+        with ExitStack() as stack:
+            with suppress(FormatError):
+                if marker := read_marker(folder):
+                    from workstead._home.bucket.leftovers import noted
+
+                    stack.enter_context(noted(self, name, marker.place))
+            record_deletion(Log(self.path, str(name)), last_records, lambda: self.discard(folder), reason)
 
     def discard(self, folder: Path) -> None:
         """Remove a folder all at once. This makes nothing new, so that it works on a full disk."""
@@ -159,7 +199,7 @@ class Layout:
         return FileLock(self.path / "work/in-use.lock")
 
 
-def _valid_names_in(folder: Path) -> Iterator[str]:
+def valid_names_in(folder: Path) -> Iterator[str]:
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         yield from (entry.name for entry in entries if entry.is_dir() and is_valid_part(entry.name))
 

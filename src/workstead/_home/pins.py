@@ -80,8 +80,8 @@ def forget_deleted(layout: Layout) -> None:
 
 def _workspace_using(layout: Layout, name: Name, digest: str) -> str | None:
     try:
-        with layout.opened(name) as store:
-            if digest in pins_in(store.setting("backends")):
+        with layout.inspected(name) as found:
+            if digest in pins_in(found.setting("backends")):
                 return f"the workspace {name}"
         layout.hold(name, alone=True).release()
     except NotFoundError:

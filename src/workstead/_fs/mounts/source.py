@@ -1,5 +1,6 @@
 """A folder or a file behind fsspec."""
 
+import copy
 import datetime
 import os
 import time
@@ -42,6 +43,12 @@ class Source:
             self.fs.retries = _S3FS_TRIES
         self.root: str = root.rstrip("/") or root
         self.is_thread_safe: bool = self.fs.async_impl  # the others may share one file or connection
+
+    def known_as(self, called: str) -> "Source":
+        """The same connection, for errors that may reach an agent."""
+        other = copy.copy(self)
+        other.called, other._is_discreet = called, True
+        return other
 
     def is_file(self) -> bool:
         with self.reaching():

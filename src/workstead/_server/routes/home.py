@@ -17,11 +17,13 @@ from workstead._wire.tokens import Token
 
 router = APIRouter(prefix="/v1", tags=["home"])
 
+State = Literal["working", "open", "hibernated", "archived"]
+
 
 @dataclass(frozen=True)
 class Listed:
     name: str
-    state: Literal["working", "open", "hibernated"]
+    state: State
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ async def list_workspaces(
         names = [own] * (service.layout.folder(own).exists() and (start is None or own > start))
     else:
         names = await service.turns.take(within or "", lambda: service.layout.page(within, start, limit + 1))
-    items = [Listed(str(name), _state(caller, name)) for name in names[:limit]]
+    archived = await service.turns.take(within or "", lambda: set(filter(service.layout.is_archived, names)))
+    items = [Listed(str(name), "archived" if name in archived else _state(caller, name)) for name in names[:limit]]
     page = Workspaces(items, items[-1].name if len(names) > limit else None)
     return await service.turns.take(within or "", lambda: reply(page))
 
 
-def _state(caller: Caller, name: Name) -> Literal["working", "open", "hibernated"]:
+def _state(caller: Caller, name: Name) -> State:
     if not (opened := caller.service.residents.of(name)):
         return "hibernated"
     return "working" if any(ws.has_runs or ws.has_containers for ws in opened) else "open"
