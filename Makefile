@@ -23,7 +23,7 @@ lint:
 # ONLY="isolate importing" runs those topics alone.
 bench:
 	@sh scripts/install-system.sh run
-	@sh scripts/make-venv.sh .
+	@sh scripts/make-venv.sh '.[server]'
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # KILLS=100 is quicker, and SEED=1 takes another course.

@@ -34,7 +34,22 @@ from workstead._server.service import Service
 from workstead._wire.failures import refusal
 
 # The router tries them in order, so the most used come first.
-_ROUTERS = (files, runs, tools, mcp, workspaces, calls, audit, terminals, transfer, links, previews, cloning, home, metrics)
+_ROUTERS = (
+    files,
+    runs,
+    tools,
+    mcp,
+    workspaces,
+    calls,
+    audit,
+    terminals,
+    transfer,
+    links,
+    previews,
+    cloning,
+    home,
+    metrics,
+)
 
 
 def build(service: Service) -> FastAPI:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 from contextlib import AbstractAsyncContextManager
@@ -11,8 +12,12 @@ from workstead._fs.mirror.tenancy import Tenant
 from workstead._home.home import Home
 from workstead._home.names import Name
 from workstead._runtime.backend import Backend
+from workstead._server.archiver import Archiver
 from workstead._server.fairness import Places, Rates, Turns
 from workstead._server.hosted import Hosted, Occupant
+from workstead._server.logs import Lines
+from workstead._server.metrics import Metrics
+from workstead._server.previews.listener import Previews
 from workstead._server.residents import Residents
 from workstead._server.runs import Runs
 from workstead._server.settings import Settings
@@ -36,7 +41,12 @@ class Service:
         self.containers = Places[Tenant](
             "containers", settings.max_containers, settings.project_containers, lambda tenant: not tenant.stopped
         )
-        self.residents = Residents(self.turns, settings.max_open, settings.hibernate_after)
+        self.archiver = None if settings.archive_to is None else Archiver(self, settings.archive_to)
+        idle_seconds = min(settings.hibernate_after, settings.archive_after if self.archiver else math.inf)
+        self.residents = Residents(self.turns, settings.max_open, idle_seconds)
+        self.metrics = Metrics(self)
+        self.lines = Lines(self.home.path, admin_secret)
+        self.previews = Previews(self)
         self.stopping = asyncio.Event()  # every run has ended, so endless streams should too
 
     def lease(

@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import logging
 import os
 import resource
 import socket
@@ -26,7 +27,8 @@ _KEEP_ALIVE_SECONDS = 75  # longer than an agent thinks, and than proxies keep t
 def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> None:
     secret = os.environ.get("WORKSTEAD_TOKEN", "").strip() or None
     service = Service(home, settings, secret)
-    with listen(settings.host, settings.port) as listener:
+    with listen(settings.host, settings.port) as listener, listen(settings.host, settings.preview_port) as second:
+        service.previews.listener = second
         address, port = listener.getsockname()[:2]
         is_exposed = settings.url is not None or not ipaddress.ip_address(address).is_loopback
         if is_exposed and secret and len(secret) < _SHORTEST_PUBLIC_SECRET:
@@ -39,8 +41,10 @@ def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> N
         server = _Server(service)
         if secret is None and not any(map(is_root, service.tokens.list())):
             say(f"The admin token, shown only this once: {service.tokens.create(name='admin', admin=True).secret}")
-        say(f"Serving {service.home.path} at {local}")
-        server.run([listener])
+        service.lines.take_over()
+        logging.getLogger("workstead.server").info("Serving %s at %s", service.home.path, local)
+        with service.metrics.watching():
+            server.run([listener])
 
 
 def listen(host: str, port: int) -> socket.socket:
