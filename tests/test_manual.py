@@ -26,6 +26,10 @@ RUN_ELSEWHERE = {
     "pip install .": ("tests/test_packaging.py", "def test_it_installs_and_works_outside_the_checkout"),
     "sudo apt install bubblewrap": ("scripts/install-system.sh", "$missing bubblewrap"),
     "workspaces/PROJECT/NAME/": ("tests/test_manual.py", "def test_a_home_is_laid_out_as_the_format_says"),
+    "# /etc/systemd/system/workstead.service": ("tests/server/test_deploying.py", "def test_the_units_are_valid"),
+    "# /etc/systemd/system/workstead-gc.service": ("tests/server/test_deploying.py", "def test_the_units_are_valid"),
+    "# /etc/systemd/system/workstead-gc.timer": ("tests/server/test_deploying.py", "def test_the_units_are_valid"),
+    "# /etc/nginx/conf.d/workstead.conf": ("tests/server/test_deploying.py", 'written("workstead.conf"'),
 }
 
 

@@ -148,6 +148,13 @@ class Store:
         with self.database.transaction():
             self.database.query("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
+    def copy_to(self, path: Path) -> None:
+        """Write the database as it is at one moment, while others go on writing. Its layers are not in it."""
+        self.database.query("VACUUM INTO ?", (str(path),))
+        path.chmod(0o600)
+        with closing(Database(path, self.database.name)) as copy:
+            copy.script("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")
+
     def close(self) -> None:
         while self.on_close:
             self.on_close.pop()()
