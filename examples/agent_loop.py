@@ -1,10 +1,15 @@
 """What the four agent examples share: the `--model` flag, and a Pydantic AI agent that has a workspace's tools."""
 
 import argparse
+import os
 import re
+import secrets
+import subprocess
 import sys
 import textwrap
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -69,6 +74,31 @@ def hand_over(ws: workstead.Workspace, path: str, signature: bytes, folder: Path
     folder.mkdir(parents=True, exist_ok=True)
     ws.fs.export_to(folder / path, path)
     print(f"Exported {folder / path}")
+
+
+def share(ws: workstead.Workspace, path: str, home: str) -> None:
+    """Prints a link: from the bucket in $WORKSTEAD_PUBLISH_TO, or else from a server that lasts until Enter."""
+    if os.environ.get("WORKSTEAD_PUBLISH_TO"):
+        return print(f"Link, for an hour: {ws.publish(path)}")
+    token = secrets.token_hex()
+    command = [sys.executable, "-m", "workstead", "serve", "--home", home, "--port", "0"]
+    with subprocess.Popen(
+        command, env=os.environ | {"WORKSTEAD_TOKEN": token}, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            for said in server.stderr:
+                if found := re.search(r"Serving .* at (http://[\d.:]+)", said):
+                    break
+            else:
+                sys.exit(f"There is no link, because no server started. {said}")
+            threading.Thread(target=server.stderr.read, daemon=True).start()  # or its log would fill the pipe
+            with workstead.connect(found[1], token) as client, client.open(ws.name) as served:
+                print(f"Link, until you press Enter: {served.publish(path)}", flush=True)
+            with suppress(KeyboardInterrupt):
+                sys.stdin.readline()
+        finally:
+            server.terminate()
+            server.wait()
 
 
 def site_of(url: str) -> str:

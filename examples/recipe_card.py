@@ -1,4 +1,6 @@
-"""A recipe card: from a page on the one allowed site to a PDF. It needs `apt install pandoc weasyprint poppler-utils`.
+"""A recipe card: from a page on the one allowed site to a PDF, and a link to it.
+
+It needs `apt install pandoc weasyprint poppler-utils`.
 
 python examples/recipe_card.py --model PROVIDER:MODEL --url URL
 """
@@ -8,7 +10,7 @@ from pathlib import Path
 
 import samples
 import scripted_models
-from agent_loop import hand_over, parser, show, site_of, start_agent
+from agent_loop import hand_over, parser, share, show, site_of, start_agent
 
 import workstead
 
@@ -45,3 +47,4 @@ with (
     for record in ws.audit.records(op="request"):
         show(f"Network: {record.outcome:<6} {record.target}")
     hand_over(ws, "card.pdf", b"%PDF", options.out)
+    share(ws, "card.pdf", home)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 from integrations.scripted_api import ScriptedApi
@@ -55,8 +56,17 @@ def test_triage_reproduces_fixes_and_verifies(example, home):
     assert not home.exists()
 
 
-def test_the_recipe_card_is_a_pdf_of_the_page_and_another_host_is_refused(example, tmp_path):
-    printed = example("recipe_card")
+def test_the_recipe_card_is_a_pdf_of_the_page_ends_in_a_link_and_another_host_is_refused(tmp_path):
+    command, printed = [sys.executable, EXAMPLES / "recipe_card.py"], ""
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as running:
+        while not (line := next(running.stdout)).startswith("Link, until you press Enter"):
+            printed += line
+        served = httpx.get(link := line.split()[-1], trust_env=False)
+        assert (running.communicate("\n")[0], running.returncode) == ("", 0)
+    assert printed.startswith("Model: scripted")
+    assert served.content == (tmp_path / "out/card.pdf").read_bytes()
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(link, trust_env=False)
 
     requests = re.findall(r"^Network: (\w+) +GET http://([\d.]+):", printed, re.MULTILINE)
     assert requests == [("ok", "127.0.0.2"), ("denied", "127.0.0.3")]
