@@ -12,13 +12,17 @@ def names(schemas):
     return [schema["name"] for schema in schemas]
 
 
+def exec_of(tools):
+    return next(schema for schema in tools.schemas() if schema["name"] == "exec")
+
+
 def exec_backends(tools):
-    return tools.schemas()[-1]["input_schema"]["properties"]["backend"]["enum"]
+    return exec_of(tools)["input_schema"]["properties"]["backend"]["enum"]
 
 
 def test_schemas_are_plain_closed_and_the_callers_own(ws):
-    schemas = ws.tools.schemas()
-    assert names(schemas) == ["read", "write", "edit", "ls", "find", "grep", "delete", "exec"]
+    schemas, on_a_server = ws.tools.schemas(), ["publish"] * (type(ws) is not workstead.Workspace)
+    assert names(schemas) == ["read", "write", "edit", "ls", "find", "grep", "delete", "exec", *on_a_server]
     assert json.loads(json.dumps(schemas)) == schemas
     for schema in schemas:
         assert list(schema) == ["name", "description", "input_schema"]
@@ -30,7 +34,7 @@ def test_schemas_are_plain_closed_and_the_callers_own(ws):
 
 def test_exec_describes_the_backends_there_are(ws):
     assert exec_backends(ws.tools) == ["auto", "shell", "container", "javascript", "python", "kernel"]
-    assert all(backend.description in ws.tools.schemas()[-1]["description"] for backend in ws.runtime.backends)
+    assert all(backend.description in exec_of(ws.tools)["description"] for backend in ws.runtime.backends)
 
 
 def test_no_backend_means_no_exec():
