@@ -228,6 +228,12 @@ def test_import_and_export_speak_plain_tar_and_name_no_host_path(server, ws, tmp
     assert (zipfile.ZipFile(tmp_path / "e.zip").read("b"), ws.fs.listdir()) == (b"same\n", ["d", "e"])
 
 
+def test_a_callback_that_raises_stops_the_run(ws):
+    with pytest.raises(ZeroDivisionError):
+        ws.run("echo kept > f; echo up; sleep 100", on_output=lambda _: 1 / 0)
+    assert (ws.fs.read_text("f"), ws.history.steps()[-1].status) == ("kept\n", "cancelled")
+
+
 def test_close_only_disconnects(client, ws):
     run = ws.runtime.exec("read word; echo $word", stdin=workstead.PIPE)
     ws.close()
@@ -246,7 +252,8 @@ def test_ctrl_c_kills_the_run(server, ws):
     script = f"""
 import signal, workstead
 signal.signal(signal.SIGINT, signal.default_int_handler)
-workstead.connect({server.url!r}, {server.token!r}).open({ws.name!r}).run("touch /tmp/begun; sleep 100", backend="container")
+ws = workstead.connect({server.url!r}, {server.token!r}).open({ws.name!r})
+ws.run("touch /tmp/begun; sleep 100", backend="container")
 """
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as process:
         eventually(lambda: ws.fs.exists("/tmp/begun"))

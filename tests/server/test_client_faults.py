@@ -63,7 +63,8 @@ def test_output_resumes_with_nothing_lost_or_repeated(ws, relay):
 
 def test_a_server_that_stays_away_is_an_error_that_names_the_run(ws, relay, direct, impatient):
     run = ws.runtime.exec("echo begun; read word; exit 4", stdin=workstead.PIPE, backend="container")
-    assert next(events := iter(run)) == ("stdout", b"begun\n")
+    events = iter(run)
+    assert next(events) == ("stdout", b"begun\n")
     relay.close()
     with pytest.raises(UnavailableError, match="Cannot reach"):
         next(events)

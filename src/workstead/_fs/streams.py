@@ -13,7 +13,8 @@ from workstead._errors import InvalidArgumentError, file_error
 from workstead._fs.ledger import Door
 from workstead._fs.operations import locate_for_writing
 from workstead._fs.paths import AnyPath, to_bytes, to_text
-from workstead._fs.view import FILE_MODE
+from workstead._fs.view import FILE_MODE, View
+from workstead._fs.volume import Spot
 from workstead._store import CHUNK_SIZE, Chunks, Content, Node
 
 if TYPE_CHECKING:
@@ -58,14 +59,34 @@ def stream_over(
         raise
 
 
-def _open_for_writing(door: Door, path: bytes, action: str) -> io.RawIOBase:
+class _InScratch(Exception):
+    pass
+
+
+def require_writable(door: Door, path: bytes, action: str) -> None:
+    """Raise what opening it would, and change nothing. So it passes `/tmp`, where nothing is staged."""
+
+    def keep_out() -> None:
+        raise _InScratch
+
+    (view := door.reading()).before_scratch = keep_out
+    with suppress(_InScratch):
+        _prepared(view, path, action)
+
+
+def _prepared(view: View, path: bytes, kind: str) -> tuple[Spot, Node, bool]:
+    """With whether opening it is already a change."""
     # What this makes in the durable trees is only staged, to find errors early. The draft makes it for good.
-    view, kind = door.reading(), action[0]
     spot = view.locate(path) if kind == "r" else locate_for_writing(view, path, follow=kind != "x", make_parents=True)
     changed = kind == "w" or spot.found is None
     if kind == "x" or (spot.found is None and kind != "r"):
         spot = view.create(spot, FILE_MODE)
-    node = view.require_writable_file(spot)
+    return spot, view.require_writable_file(spot), changed
+
+
+def _open_for_writing(door: Door, path: bytes, action: str) -> io.RawIOBase:
+    view, kind = door.reading(), action[0]
+    spot, node, changed = _prepared(view, path, kind)
     if action in ("r+", "a+"):
         view.read(spot)  # for the gate and the audit
     if spot.volume is view.scratch:

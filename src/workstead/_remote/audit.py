@@ -11,7 +11,6 @@ from typing import Any
 from workstead._audit.api import Audit
 from workstead._audit.events import Outcome
 from workstead._audit.record import AuditRecord
-from workstead._errors import ClosedError
 from workstead._remote.forwarding import Part, check_as_locally, forwarding
 from workstead._wire.values import decode
 
@@ -41,19 +40,17 @@ class RemoteAudit(Part, Audit):
         threading.Thread(target=self._listen, args=(dict(filters), arrivals, has_left), daemon=True).start()
         try:
             give_up = time.monotonic() + timeout
-            while not (stop.is_set() or self._link.closed):
-                is_last_turn = time.monotonic() >= give_up
+            while not stop.is_set():
+                is_last_turn = (is_closed := self._link.closed) or time.monotonic() >= give_up
                 # A stream that is slow to start must not pass for a quiet log.
-                for data in self._link.paged("/audit", **filters) if is_last_turn else _arrived(arrivals):
+                rest = self._link.paged("/audit", even_if_closed=True, **filters)
+                for data in rest if is_last_turn else _arrived(arrivals):
                     if data["seq"] > filters["after"]:
                         filters["after"] = data["seq"]
                         yield decode(AuditRecord, data)
                         give_up = time.monotonic() + timeout
-                if is_last_turn and time.monotonic() >= give_up:
+                if is_last_turn and (is_closed or time.monotonic() >= give_up):
                     return
-        except ClosedError:
-            if not self._link.closed:
-                raise
         finally:
             has_left.set()
 
@@ -72,7 +69,8 @@ class RemoteAudit(Part, Audit):
                     if event:
                         hand_over(event.data)
         except Exception as error:
-            hand_over(error)
+            if not self._link.closed:
+                hand_over(error)
 
 
 def _arrived(arrivals: "queue.Queue[Any]") -> list[Any]:

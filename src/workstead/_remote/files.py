@@ -58,7 +58,8 @@ class RemoteFiles(Part, Files):
         waiting = [top]
         while waiting:
             try:
-                entries = list(self._link.paged(f"/entries/{segment(to_bytes(here := waiting.pop()))}", **self._query))
+                here = waiting.pop()
+                entries = list(self._link.paged(f"/entries/{segment(to_bytes(here))}", at=self._query["at"]))
             except (FileNotFoundError, NotADirectoryError):
                 if here == top:
                     raise
@@ -88,6 +89,7 @@ class RemoteFiles(Part, Files):
     def _draft(self, path: bytes, action: str) -> Draft:
         """What can be known to fail fails now, and not after all has been written."""
         self._require_the_present()
+        self._link.send("GET", f"/writable/{segment(path)}", query={"mode": action[0].replace("r", "a")})
         found, follow = None, action[0] != "x"
         if action == "r+" or not path or self.exists(path, follow_symlinks=follow):
             found = self.stat(path, follow_symlinks=follow)

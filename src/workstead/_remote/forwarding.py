@@ -85,6 +85,10 @@ def _argument(part: str, name: str, hint: Any, value: Any) -> Any:
         return bool(value)
     if part == "history" and name in _POINTS and value is not None:
         return point_of(value)
+    if part == "artifacts" and name == "name":
+        from workstead._git.artifacts.project import checked_name
+
+        return checked_name(value)
     if bytes in get_args(hint):
         return to_text(to_bytes(value))
     return None if name == "ttl" and value == math.inf else plain(name, value)

@@ -99,9 +99,9 @@ class Link:
         except ValueError:
             raise self.connection.foreign(response) from None
 
-    def paged(self, path: str, **query: Any) -> Iterator[Any]:
+    def paged(self, path: str, even_if_closed: bool = False, **query: Any) -> Iterator[Any]:
         while True:
-            page = self.ask("GET", path, query=query | {"limit": _PAGE})
+            page = self.ask("GET", path, query=query | {"limit": _PAGE}, even_if_closed=even_if_closed)
             yield from page["items"]
             if page["next"] is None:
                 return

@@ -15,6 +15,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from workstead._fs.files import Files, Stat, stat_of
 from workstead._fs.paths import to_text
+from workstead._fs.streams import require_writable
 from workstead._server.hosted import Hosted
 from workstead._server.replies import Head, Streamed, reply
 from workstead._server.visit import Visit, Visiting, workspace_router
@@ -156,6 +157,13 @@ async def write_file(
             await visit.service.turns.at_once(partial(file.__exit__, type(error), error, None))
             raise
         await visit.service.turns.at_once(file.close)
+    return Response(status_code=204)
+
+
+@router.get("/writable/{path:anything}", status_code=204)
+async def check_writable(visit: Visiting, request: Request, path: str, mode: Literal["w", "a", "x"] = "w") -> Response:
+    """The error that an upload would meet at its start, if any, outside /tmp. It changes nothing."""
+    await visit.do("write", lambda ws: require_writable(ws._ledger, _path_in(request), mode))
     return Response(status_code=204)
 
 

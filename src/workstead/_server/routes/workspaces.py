@@ -35,7 +35,9 @@ class Opening(Body):
     create: bool = True
     template: str | None = Field(default=None, description="What a new workspace starts as")
     backends: list[BackendSettings] | None = Field(default=None, description="Replaces the stored ones")
-    ttl: float | None = Field(default=None, description="Idle seconds after which gc may delete it. An explicit null lifts it")
+    ttl: float | None = Field(
+        default=None, description="Idle seconds after which gc may delete it. An explicit null lifts it"
+    )
 
 
 class Named(Body):
@@ -48,23 +50,23 @@ class Described:
 
     name: str
     backends: list[dict[str, Any]]
-    tools: list[dict[str, Any]]
-    read_only_tools: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None  # if they were asked for
+    read_only_tools: list[dict[str, Any]] | None
     max_upload: int
 
 
-def _described(visit: Visit, ws: Hosted) -> Response:
+def _described(visit: Visit, ws: Hosted, with_tools: bool) -> Response:
     backends = [
         {"kind": each["kind"], "id": each["id"]} | each["options"] for each in settings.describe(ws.runtime.backends)
     ]
     for backend in backends:
         backend.pop("toolchains", None)  # they are paths of the host
-    tools, read_only_tools = (tools_of(visit, ws, only).schemas() for only in (False, True))
+    tools, read_only_tools = (tools_of(visit, ws, only).schemas() if with_tools else None for only in (False, True))
     return reply(Described(ws.name, backends, tools, read_only_tools, visit.service.settings.max_upload))
 
 
 @router.put("", response_model=Described)
-async def open_workspace(visit: Visiting, body: Opening | None = None) -> Response:
+async def open_workspace(visit: Visiting, body: Opening | None = None, tools: bool = False) -> Response:
     """Creates it if it is missing. `backends` and `ttl` take an admin's token."""
     asked, token, options = body or Opening(), visit.token, dict[str, Any]()
     if asked.backends is not None:
@@ -83,12 +85,12 @@ async def open_workspace(visit: Visiting, body: Opening | None = None) -> Respon
         raise refusal("forbidden", "Templates belong to the project, which this token does not reach.")
     create = asked.create and not token.read_only
     async with visit.lease("read", create=create, template=asked.template, **options) as ws:
-        return await visit.work(lambda: _described(visit, ws))
+        return await visit.work(lambda: _described(visit, ws, tools))
 
 
 @router.get("", response_model=Described)
-async def describe_workspace(visit: Visiting) -> Response:
-    return await visit.do("read", lambda ws: _described(visit, ws))
+async def describe_workspace(visit: Visiting, tools: bool = False) -> Response:
+    return await visit.do("read", lambda ws: _described(visit, ws, tools))
 
 
 @router.delete("", status_code=204)
