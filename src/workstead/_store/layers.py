@@ -51,7 +51,7 @@ class _Layer(Database):
         self._shared: _Shared | None = shared
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        return (self._shared or super()).query(sql, parameters)
+        return self._shared.query(sql, parameters) if self._shared else super().query(sql, parameters)
 
     def close(self) -> None:
         super().close()
