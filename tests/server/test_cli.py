@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
@@ -20,6 +21,7 @@ from helpers import PROGRAM, cli, descendants, eventually, real_tree
 from serving import bearer
 from workstead._cli import main
 
+from .relay import Relay
 from .test_mcp import sleeping
 
 VARYING = re.compile(r"\b[0-9a-f]{8,}\b|\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?|\d+\.\d+(e-\d+)?")
@@ -151,6 +153,14 @@ def test_a_wrong_way_to_the_server_is_one_line(remote, run, monkeypatch, home):
     monkeypatch.delenv("WORKSTEAD_TOKEN")
     code, _, err = run("list")
     assert code == 1 and "$WORKSTEAD_TOKEN" in err and err.count("\n") == 1
+
+
+def test_ls_does_not_ask_about_each_name(remote, project, run):
+    run("exec", "-n", f"{project}/w", "touch $(seq 50); ln -s 1 link")
+    with closing(Relay(remote.url)) as relay:
+        code, listing, _ = run("ls", "-l", f"{project}/w", "--server", relay.url)
+    assert (code, len(listing.splitlines()), listing.endswith("link -> 1\n")) == (0, 51, True)
+    assert len(relay.requests) < 10
 
 
 def test_a_local_command_loads_no_http_client():

@@ -293,3 +293,27 @@ assert all(ws.fs.read_text(name) == name for _ in range(50))
 assert not child or os.waitpid(child, 0)[1] == 0
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_input_that_fits_is_all_sent_before_exec_returns(client, ws):
+    run_id = ws.runtime.exec("wc -c", stdin=BIG, timeout=20).id
+    ws.close()
+    assert client.open(ws.name).runtime.get(run_id).result().stdout == f"{len(BIG)}\n"
+
+
+def test_closing_kills_a_run_whose_input_is_still_being_sent(client, ws):
+    reading, writing = os.pipe()
+    with open(reading, "rb", buffering=0) as source, open(writing, "wb", buffering=0):
+        run = ws.runtime.exec("sleep 100", stdin=source, timeout=20)
+        ws.close()
+        with pytest.raises(ClosedError, match="so the run was killed"):
+            run.result()
+        assert client.open(ws.name).runtime.get(run.id).result().status == "cancelled"
+
+
+def test_text_is_not_taken_for_a_number(ws):
+    ws.fs.write_text("a", "")
+    for call in (lambda: ws.fs.chmod("a", "755"), lambda: ws.fs.mkdir("d", "700"), lambda: ws.fs.utime("a", b"5")):
+        with pytest.raises(InvalidArgumentError, match="is a number"):
+            call()
+    assert len(ws.history.steps()) == 1

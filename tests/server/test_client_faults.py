@@ -1,8 +1,10 @@
 """The client on a network that fails, and a server that restarts."""
 
+import gzip
 import io
 import random
 import socket
+import threading
 from contextlib import closing
 
 import pytest
@@ -158,6 +160,22 @@ def test_an_archive_that_is_cut_leaves_no_file(server, ws, relay, tmp_path):
     with workstead.connect(relay.url, server.token) as client, pytest.raises(UnavailableError):
         client.archive(ws.name, out / "w.gz")
     assert list(out.iterdir()) == []
+
+
+@pytest.mark.parametrize("body", [gzip.compress(BIG[:9000])[:-5], b"<h1>Sign in</h1>"], ids=["part", "page"])
+def test_a_proxy_that_ends_its_answer_tidily_cannot_pass_it_off_as_an_archive(body, tmp_path):
+    def answer():
+        with listener.accept()[0] as peer:
+            peer.recv(1 << 16)
+            peer.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + body)
+
+    (kept := tmp_path / "w.gz").write_text("the last one")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        client = workstead.connect(f"http://127.0.0.1:{listener.getsockname()[1]}", "token")
+        with client, pytest.raises(UnavailableError, match="whole archive"):
+            client.archive("w", kept)
+    assert kept.read_text() == "the last one"
 
 
 def test_following_the_audit_resumes(ws, relay, direct):

@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
+from typing import TYPE_CHECKING, cast
 
 from workstead._cli.command import (
     JSON,
@@ -26,6 +27,9 @@ from workstead._cli.command import (
 )
 from workstead._errors import UnavailableError
 from workstead._fs.files import Stat
+
+if TYPE_CHECKING:
+    from workstead._remote.files import RemoteFiles
 
 _PATH = argument("path", metavar="PATH", nargs="?", default=".", help="in the workspace (default: /workspace)")
 _TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l", "other": "?"}
@@ -74,12 +78,14 @@ def export(options: Namespace) -> None:
 @command("ls", "list a directory", NAME, _PATH, argument("-l", action="store_true", help="with details"), JSON)
 def ls(options: Namespace) -> None:
     with workspace(options) as ws:
-        if ws.fs.exists(options.path) and ws.fs.stat(options.path).is_dir:
-            paths = {name: posixpath.join(options.path, name) for name in ws.fs.listdir(options.path)}
+        folder = options.path if ws.fs.exists(options.path) and ws.fs.stat(options.path).is_dir else ""
+        if folder and options.client:
+            entries = cast("RemoteFiles", ws.fs)._entries(folder)
         else:
-            paths = {options.path: options.path}
-        entries = {name: ws.fs.stat(path, follow_symlinks=False) for name, path in paths.items()}
-        targets = {name: ws.fs.readlink(paths[name]) for name, entry in entries.items() if entry.is_symlink}
+            names = ws.fs.listdir(folder) if folder else [options.path]
+            entries = {name: ws.fs.stat(posixpath.join(folder, name), follow_symlinks=False) for name in names}
+        links = [name for name, entry in entries.items() if entry.is_symlink and (options.l or options.json)]
+        targets = {name: ws.fs.readlink(posixpath.join(folder, name)) for name in links}
     if options.json:
         print_json([{"name": name, **asdict(entry), "target": targets.get(name)} for name, entry in entries.items()])
         return

@@ -4,15 +4,17 @@ import errno
 import io
 import posixpath
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import IO, TYPE_CHECKING, Any
 
 from workstead._errors import ConflictError, file_error
-from workstead._fs.files import Files, HostPath, Progress
+from workstead._fs.files import Files, HostPath, Progress, Stat
 from workstead._fs.paths import AnyPath, to_bytes, to_text
 from workstead._fs.streams import action_of, stream_over
 from workstead._remote.forwarding import Part, forwarding
 from workstead._remote.link import Link, segment
 from workstead._remote.streams import Download, Draft
+from workstead._wire.values import decode
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -58,14 +60,13 @@ class RemoteFiles(Part, Files):
         waiting = [top]
         while waiting:
             try:
-                here = waiting.pop()
-                entries = list(self._link.paged(f"/entries/{segment(to_bytes(here))}", at=self._query["at"]))
+                entries = self._entries(here := waiting.pop())
             except (FileNotFoundError, NotADirectoryError):
                 if here == top:
                     raise
                 continue  # it has gone since its parent was listed
-            directories = sorted(entry["name"] for entry in entries if entry["stat"]["kind"] == "directory")
-            yield here, directories, sorted(entry["name"] for entry in entries if entry["stat"]["kind"] != "directory")
+            directories = [name for name, entry in entries.items() if entry.is_dir]
+            yield here, directories, [name for name, entry in entries.items() if not entry.is_dir]
             waiting += [posixpath.join(here, name) for name in reversed(directories)]
 
     def import_from(
@@ -85,6 +86,11 @@ class RemoteFiles(Part, Files):
         from workstead._remote import transfer
 
         transfer.export_to(self, destination, to_bytes(path), progress)
+
+    def _entries(self, path: AnyPath) -> dict[str, Stat]:
+        """What `listdir` gives, and each name's own `stat`, without a request for each."""
+        listed = self._link.paged(f"/entries/{segment(to_bytes(path))}", at=self._query["at"])
+        return {entry["name"]: decode(Stat, entry["stat"]) for entry in sorted(listed, key=itemgetter("name"))}
 
     def _draft(self, path: bytes, action: str) -> Draft:
         """What can be known to fail fails now, and not after all has been written."""

@@ -19,6 +19,7 @@ from workstead._wire.values import decode
 
 _Class = TypeVar("_Class", bound=type)
 
+_NUMBERS = (int, float, int | None, float | None)
 _POINTS = ("step", "id_or_label", "since", "until", "before")  # history checks these only once it has its database
 
 
@@ -83,6 +84,8 @@ def _reusable(value: Any) -> Any:
 def _argument(part: str, name: str, hint: Any, value: Any) -> Any:
     if hint is bool:
         return bool(value)
+    if hint in _NUMBERS and isinstance(value, str | bytes):  # the server would read the mode "755" as decimal
+        raise InvalidArgumentError(f"{name} is a number, not {value!r:.80}.")
     if part == "history" and name in _POINTS and value is not None:
         return point_of(value)
     if part == "artifacts" and name == "name":

@@ -9,7 +9,7 @@ from typing import Any, cast
 from workstead._errors import ClosedError, Error, InvalidArgumentError
 from workstead._remote.connection import UnreachedError
 from workstead._remote.link import SILENCE_SECONDS, Event, Link, segment
-from workstead._runtime.input import Input, _as_bytes
+from workstead._runtime.input import _BUFFER_BYTES, Input, _as_bytes
 from workstead._runtime.output import Output
 from workstead._runtime.result import OutputEvent, Result, Status
 from workstead._runtime.run import Run
@@ -30,6 +30,7 @@ class RemoteRun(Run):
         self._path = f"/runs/{segment(id)}"
         self._writing = threading.Lock()  # keeps the pieces of one write together
         self._is_fed = False
+        self._awaits_feed = False
         self._is_relayed = False  # then it has not ended until `on_output` has had everything
         self._settling = threading.Lock()
 
@@ -82,19 +83,25 @@ class RemoteRun(Run):
         self._watch(relay)
 
     def _feed(self, given: Input) -> None:
+        """What the server can hold at once is sent now, so that the run no longer depends on this process."""
+
         def feed() -> None:
             try:
                 while (piece := given.read()) and not self.done:
                     self._send_input(piece)
                 if self._callers_error is None and not self.done:
                     self._end_input()
-            except ClosedError:  # it has ended without reading it all
+            except ClosedError:  # it has ended without reading it all, or `_disconnect` ends it
                 return
             except Exception as error:  # what it has read must not pass for the whole
                 self._abort(error)
+            self._awaits_feed = False
 
-        self._is_fed, given.on_error = True, self._abort
-        threading.Thread(target=feed, name=f"workstead-input-{self.id}", daemon=True).start()
+        self._is_fed, self._awaits_feed, given.on_error = True, True, self._abort
+        if given._file is None and sum(map(len, given._pieces)) <= _BUFFER_BYTES:
+            feed()
+        else:
+            threading.Thread(target=feed, name=f"workstead-input-{self.id}", daemon=True).start()
 
     def _send_input(self, data: bytes) -> None:
         with self._writing:
@@ -133,6 +140,10 @@ class RemoteRun(Run):
         self._thread.start()
 
     def _disconnect(self) -> None:
+        if self._awaits_feed:  # it would wait for the rest until its timeout
+            self._abort(
+                ClosedError(f"{self._link.called} was closed before all of stdin was sent, so the run was killed.")
+            )
         self._lose(ClosedError(f"{self._link.called} was closed."))
 
     def _lose(self, error: BaseException) -> None:

@@ -4,8 +4,9 @@ import io
 import os
 import posixpath
 import stat
+import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from workstead._errors import BusyError
@@ -16,6 +17,7 @@ from workstead._fs.transfer.exporting import write_entries
 from workstead._fs.transfer.importing import link_target, opened_source
 from workstead._fs.transfer.tar_format import read_tar, tar_pieces
 from workstead._home.archives import save
+from workstead._home.compression import _GZIP
 from workstead._home.layout import Layout
 from workstead._home.names import Name
 from workstead._remote.link import Link
@@ -54,7 +56,17 @@ def export_to(fs: "RemoteFiles", destination: HostPath, path: bytes, progress: P
 
 def archive(link: Link, destination: str, options: Mapping[str, Any]) -> None:
     def pieces() -> Iterator[bytes]:
-        yield from link.pieces(link.send("GET", "/archive", stream=True))
+        """Checked on the way, since a proxy may end an answer tidily when the server has cut it short."""
+        unpacker = zlib.decompressobj(_GZIP)
+        with suppress(zlib.error):
+            for piece in link.pieces(link.send("GET", "/archive", stream=True)):
+                yield piece
+                while piece and not unpacker.eof:
+                    unpacker.decompress(piece, _PIECE)
+                    piece = unpacker.unconsumed_tail
+            unpacker.flush()
+        if not unpacker.eof:
+            raise link.connection.lost("its answer was not a whole archive")
 
     save(Layout(None), pieces(), destination, options)
 
