@@ -137,6 +137,14 @@ def test_what_cannot_be_exposed(server, project, remote):
         assert server.http.post(f"{remote.path}/expose", json={"port": 80}, headers=token).status_code == status
 
 
+def test_a_token_cannot_expose_the_ports_of_a_container_that_it_may_not_use(server, project, remote):
+    backends = [{"kind": "container", "id": id} for id in ("container", "ops")]
+    server.http.put(remote.path, json={"backends": backends}).raise_for_status()
+    for allowed, status in [(["container"], 403), (["container", "ops"], 200)]:
+        token = bearer(server.new_token(project=project, backends=allowed))
+        assert server.http.post(f"{remote.path}/expose", json={"port": 80}, headers=token).status_code == status
+
+
 def test_the_url_outlasts_hibernation_and_says_when_nothing_listens(serve, home):
     remote = Remote(serve("--hibernate-after", 0), "acme/w")
     url = remote.call("expose", port=8000)

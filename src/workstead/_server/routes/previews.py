@@ -12,6 +12,7 @@ from workstead._home.publishing import LONGEST_LIFE
 from workstead._server.hosted import Hosted
 from workstead._server.replies import reply
 from workstead._server.visit import Body, Visiting, workspace_router
+from workstead._wire.failures import refusal
 from workstead._workspace.exposing import ports_of
 from workstead.backends._container.ports import _check
 
@@ -40,6 +41,7 @@ async def expose_port(visit: Visiting, request: Request, body: Exposing) -> Resp
 
     def expose(ws: Hosted) -> str:
         ports_of(ws.runtime)  # refuses a workspace, or a token, that has no container
+        _require_every_container(ws)
         _check(body.port)
         until = time.time() + (body.expires or settings.preview_expires)
         detail = f"a preview, until {datetime.fromtimestamp(int(until), UTC).isoformat()}"
@@ -48,6 +50,14 @@ async def expose_port(visit: Visiting, request: Request, body: Exposing) -> Resp
         return previews.origins.url_of(held, listener)
 
     return reply(await visit.do("write", expose))
+
+
+def _require_every_container(ws: Hosted) -> None:
+    """A preview leads to whichever of them listens on its port."""
+    allowed = ws.occupant.backends
+    for each in ws._ledger.store.setting("backends") or ():
+        if allowed is not None and each["kind"] == "container" and each["id"] not in allowed:
+            raise refusal("forbidden", f"A preview reaches every container, and this token may not use {each['id']}.")
 
 
 @router.post("/unexpose", status_code=204)
