@@ -317,3 +317,15 @@ def test_text_is_not_taken_for_a_number(ws):
         with pytest.raises(InvalidArgumentError, match="is a number"):
             call()
     assert len(ws.history.steps()) == 1
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_proxy_is_used_with_or_without_its_scheme(server, ws, monkeypatch, scheme):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", server.url.replace("http://", scheme))  # it answers a whole URL too
+    with workstead.connect("http://workstead.invalid", server.token) as client:
+        assert ws.name in client.list()
+    monkeypatch.setenv("http_proxy", "gopher://me:secret@127.0.0.1")
+    with pytest.raises(InvalidArgumentError, match=r"^\$HTTP_PROXY is not") as raised:
+        workstead.connect("http://workstead.invalid", server.token).list()
+    assert "secret" not in str(raised.value)

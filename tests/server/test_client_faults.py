@@ -63,6 +63,16 @@ def test_output_resumes_with_nothing_lost_or_repeated(ws, relay):
     assert run.done and run.result().exit_code == 3 and relay.has_cut_all
 
 
+def test_on_output_that_missed_some_is_an_error_and_the_run_is_left_to_end(ws, relay, direct):
+    def until_it_has_ended():
+        eventually(lambda: direct.fs.exists("ended"))
+
+    relay.cut("POST /v1", answer=1000)
+    relay.cut("/events", request=0, then=until_it_has_ended)
+    with pytest.raises(UnavailableError, match=r"output lacks [\d,]+ bytes.*exit code 0"):
+        ws.run("head -c 20M /dev/zero | tr '\\0' x; touch ended", backend="container", on_output=len)
+
+
 def test_a_server_that_stays_away_is_an_error_that_names_the_run(ws, relay, direct, impatient):
     run = ws.runtime.exec("echo begun; read word; exit 4", stdin=workstead.PIPE, backend="container")
     events = iter(run)

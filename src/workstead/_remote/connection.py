@@ -152,13 +152,24 @@ class Connection:
 
 
 def _transport(url: httpx.URL) -> httpx.HTTPTransport:
-    is_direct = _is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
     return httpx.HTTPTransport(
         verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # certificates are slow to load
-        proxy=None if is_direct else urllib.request.getproxies().get(url.scheme),
+        proxy=_proxy_for(url),
         # Sooner than a proxy is likely to drop an idle connection, which would leave a write in doubt.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=4),
         socket_options=_KEEPALIVE,
+    )
+
+
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+    is_direct = _is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
+    if is_direct or not (given := urllib.request.getproxies().get(url.scheme)):
+        return None
+    with suppress(httpx.InvalidURL, ValueError):
+        if (proxy := httpx.Proxy(given if "://" in given else f"http://{given}")).url.scheme in ("http", "https"):
+            return proxy
+    raise InvalidArgumentError(
+        f"${url.scheme.upper()}_PROXY is not like http://HOST:PORT. Correct it, or add {url.host} to $NO_PROXY."
     )
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from typing import Any, cast
 
-from workstead._errors import ClosedError, Error, InvalidArgumentError
+from workstead._errors import ClosedError, Error, InvalidArgumentError, UnavailableError
 from workstead._remote.connection import UnreachedError
 from workstead._remote.link import SILENCE_SECONDS, Event, Link, segment
 from workstead._runtime.input import _BUFFER_BYTES, Input, _as_bytes
-from workstead._runtime.output import Output
+from workstead._runtime.output import Output, omission
 from workstead._runtime.result import OutputEvent, Result, Status
 from workstead._runtime.run import Run
 from workstead._runtime.terminal import Terminal
@@ -112,14 +112,22 @@ class RemoteRun(Run):
         self._link.send("POST", f"{self._path}/stdin", query={"close": "true"}, repeatable=True)
 
     def _output_in(self, events: Generator[Event | None, None, None]) -> Iterator[OutputEvent]:
+        reached, missed = {"stdout": 0, "stderr": 0}, 0
         with closing(events):
             for event in events:
                 if event and event.kind == "output":
                     data = event.data["text"].encode() if "text" in event.data else decode(bytes, event.data["base64"])
-                    yield OutputEvent(event.data["stream"], data)
+                    stream, before = event.data["stream"], reached
+                    reached = dict(zip(reached, map(int, str(event.id).split("-")), strict=True))
+                    if data == omission(passed := reached[stream] - before[stream]):
+                        missed += passed
+                    yield OutputEvent(stream, data)
                 elif event and event.kind == "result":
-                    if not self._is_relayed or self._thread is threading.current_thread():
+                    if not self._is_relayed:
                         self._finish(decode(Result, event.data))
+                    elif self._thread is threading.current_thread():
+                        result = decode(Result, event.data)
+                        self._finish(_incomplete(result, missed) if missed else result)
                     return
 
     def _poll(self) -> None:
@@ -156,3 +164,11 @@ class RemoteRun(Run):
             self._link.when_closed.discard(self._disconnect)
             super()._finish(self._callers_error or outcome)
         self._wait()
+
+
+def _incomplete(result: Result, missed: int) -> UnavailableError:
+    """Locally `on_output` gets every byte, so its caller may be saving them."""
+    return UnavailableError(
+        f"The output lacks {missed:,} bytes, because the connection dropped or its reader stalled. Run {result.id} "
+        f"itself ended with exit code {result.exit_code}. Send output of this size to a file, and read that."
+    )
