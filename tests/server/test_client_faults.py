@@ -5,7 +5,7 @@ import io
 import random
 import socket
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -172,20 +172,39 @@ def test_an_archive_that_is_cut_leaves_no_file(server, ws, relay, tmp_path):
     assert list(out.iterdir()) == []
 
 
-@pytest.mark.parametrize("body", [gzip.compress(BIG[:9000])[:-5], b"<h1>Sign in</h1>"], ids=["part", "page"])
-def test_a_proxy_that_ends_its_answer_tidily_cannot_pass_it_off_as_an_archive(body, tmp_path):
+@contextmanager
+def answering_once(body):
+    """As a proxy might: with 200, and a body that ends where the connection does."""
+
     def answer():
         with listener.accept()[0] as peer:
             peer.recv(1 << 16)
             peer.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + body)
+            peer.shutdown(socket.SHUT_WR)
+            while peer.recv(1 << 16):
+                continue
 
-    (kept := tmp_path / "w.gz").write_text("the last one")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=answer, daemon=True).start()
-        client = workstead.connect(f"http://127.0.0.1:{listener.getsockname()[1]}", "token")
-        with client, pytest.raises(UnavailableError, match="whole archive"):
-            client.archive("w", kept)
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("body", [gzip.compress(BIG[:9000])[:-5], b"<h1>Sign in</h1>"], ids=["part", "page"])
+def test_a_proxy_that_ends_its_answer_tidily_cannot_pass_it_off_as_an_archive(body, tmp_path):
+    (kept := tmp_path / "w.gz").write_text("the last one")
+    with answering_once(body) as url, pytest.raises(UnavailableError, match="whole archive"):
+        workstead.connect(url, "token").archive("w", kept)
     assert kept.read_text() == "the last one"
+
+
+def test_a_proxys_own_page_is_not_a_write_that_succeeded(ws, tmp_path, monkeypatch):
+    (tmp_path / "a").write_text("a")
+    draft = ws.fs.open("a", "w")
+    for write in (lambda: ws.fs.write_text("a", "a"), draft.close, lambda: ws.fs.import_from(tmp_path / "a")):
+        with answering_once(b"<h1>Down for maintenance</h1>") as url:
+            monkeypatch.setattr(ws._link.connection, "url", url)
+            with pytest.raises(UnavailableError, match="not as Workstead does"):
+                write()
 
 
 def test_following_the_audit_resumes(ws, relay, direct):

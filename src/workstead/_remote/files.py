@@ -39,7 +39,7 @@ class RemoteFiles(Part, Files):
         content = data if isinstance(data, bytes) else memoryview(data).tobytes()
         self._require_the_present()
         self._link.require_room(len(content))
-        self._link.send("PUT", f"/files/{segment(to_bytes(path))}", content)
+        self._link.tell("PUT", f"/files/{segment(to_bytes(path))}", content)
 
     def open(
         self,

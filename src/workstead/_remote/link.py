@@ -90,6 +90,11 @@ class Link:
             warnings.warn(unquote(warning), stacklevel=4)
         return response
 
+    def tell(self, method: str, path: str, content: Content = b"", **options: Any) -> None:
+        """For a route that answers with nothing. A 200 is then a proxy's own page, and no sign that it was done."""
+        if (response := self.send(method, path, content, **options)).status_code != 204:
+            raise self.connection.foreign(response)
+
     def ask(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         """JSON both ways."""
         headers = options.pop("headers", {}) | ({} if body is None else _JSON)

@@ -106,10 +106,10 @@ class RemoteRun(Run):
     def _send_input(self, data: bytes) -> None:
         with self._writing:
             for start in range(0, len(data) or 1, PIECE):
-                self._link.send("POST", f"{self._path}/stdin", data[start : start + PIECE])
+                self._link.tell("POST", f"{self._path}/stdin", data[start : start + PIECE])
 
     def _end_input(self) -> None:
-        self._link.send("POST", f"{self._path}/stdin", query={"close": "true"}, repeatable=True)
+        self._link.tell("POST", f"{self._path}/stdin", query={"close": "true"}, repeatable=True)
 
     def _output_in(self, events: Generator[Event | None, None, None]) -> Iterator[OutputEvent]:
         reached, missed = {"stdout": 0, "stderr": 0}, 0

@@ -113,7 +113,7 @@ class Download(io.RawIOBase):
 
 def upload(link: Link, path: bytes, mode: str, size: int, pieces: Callable[[], Iterator[bytes]]) -> None:
     link.require_room(size)
-    link.send("PUT", f"/files/{segment(path)}", pieces, query={"mode": mode}, headers={"content-length": str(size)})
+    link.tell("PUT", f"/files/{segment(path)}", pieces, query={"mode": mode}, headers={"content-length": str(size)})
 
 
 class Draft(io.FileIO):

@@ -45,7 +45,7 @@ def import_from(
             yield bytes(held)
 
         query = {"path": path, "single": is_single}
-        link.send("POST", "/import", body, query=query, headers={"content-type": "application/x-tar"})
+        link.tell("POST", "/import", body, query=query, headers={"content-type": "application/x-tar"})
 
 
 def export_to(fs: "RemoteFiles", destination: HostPath, path: bytes, progress: Progress | None) -> None:
