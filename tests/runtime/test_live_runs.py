@@ -47,3 +47,12 @@ def test_killing_a_terminal_ends_its_jobs_and_daemons(ws):
 def test_a_long_command_and_a_flood_on_a_terminal(ws):
     result = ws.run(f": {'x' * 300_000}; head -c 17M /dev/zero; echo end", pty=True)
     assert result.truncated and result.stdout.endswith("end\r\n") and len(result.stdout_bytes) <= 16 << 20
+
+
+def test_a_run_that_is_killed_never_sees_its_input_end(ws):
+    for _ in range(100):
+        run = ws.runtime.exec("echo; exec wc -c", backend="container", stdin=workstead.PIPE)
+        run.write("a part")
+        next(iter(run))
+        run.kill()
+        assert (run.result().status, run.result().stdout) == ("cancelled", "\n")

@@ -166,6 +166,8 @@ def _feed(job: Job, fd: int) -> None:
         while piece := job.read():
             pipe.write(piece)
             pipe.flush()
+        if job._run._signals.killed:  # the end of its input could come first, and pass a part off as the whole
+            job._run._wait()
 
 
 def _has_ended(link: socket.socket) -> bool:
