@@ -90,6 +90,9 @@ class Artifacts:
             raise GitError(f"{os.fspath(path)} is not the top of a git repository. Clone the artifact instead")
         with explained(), cli.session(call, Arguments(["pull"])):
             branch = call.repo.branch
+        # An agent wrote it, and a URL among git's arguments would pass for one that the application named.
+        if branch and not refs.is_valid(HEADS + branch):
+            raise GitError(f"HEAD is on {to_text(branch)!r:.120}, which cannot name a branch. Check one out first")
         self._git.pull(url, to_text(branch or b""), repo=path)
         return self._git.rev_parse(repo=path)
 
