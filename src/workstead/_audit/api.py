@@ -122,7 +122,7 @@ class Audit:
         matches = _matcher(since, op, outcome, run)
         _require_number("after", after, int)
         self._catch_up()
-        cursor = Cursor(self._log, self._log.end() if after is None else 0)
+        cursor = Cursor(self._log, self._log.end() if after is None else self._log.offset_before(after))
         return lambda: (each for each in _expanded(filter(matches, cursor.events())) if each.seq > (after or 0))
 
     def _following(

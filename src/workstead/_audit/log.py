@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +56,18 @@ class Log:
         size = self.size()
         last = next(self.lines_backwards(size), b"\n")
         return size if last.endswith(b"\n") else size - len(last)
+
+    def offset_before(self, seq: int) -> int:
+        """The start of a line that is not far before the record `seq`, and has no later record before it."""
+        found, low, high = 0, 0, self.end()
+        while high - low > _BLOCK:
+            middle = (low + high) // 2
+            rest, line, *_ = *islice(self.lines(middle), 2), b"", b""
+            if (event := parsed(line)) and event["seq"] <= seq and rest.endswith(b"\n"):
+                found, low = middle + len(rest), middle
+            else:
+                high = middle
+        return found
 
     def lines(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """Each with its newline, but for a last one that is torn or still being written."""
