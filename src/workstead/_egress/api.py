@@ -101,7 +101,11 @@ class Secrets:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._held = grants.held_for(network.store.database.path)
+
+    @property
+    def _held(self) -> dict[str, Held]:
+        """Only on use, since the process then keeps it for good."""
+        return grants.held_for(self._network.store.database.path)
 
     def grant(
         self, name: str, value: str | Callable[[], str], *, hosts: Iterable[str], ttl: float | None = None

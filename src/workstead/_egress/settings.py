@@ -37,7 +37,7 @@ class LiveSettings:
                 self._settings = Settings(
                     Rules(rules.get("allow", ()), rules.get("deny", ())),
                     Upstream(rules["upstream"], rules.get("login")) if rules.get("upstream") else None,
-                    Grants([Terms(**terms) for terms in grants], held_for(store.database.path)),
+                    Grants([Terms(**terms) for terms in grants], held_for(store.database.path) if grants else {}),
                 )
             self._stored, self._changes, self._read_at = stored, changes, time.monotonic()
             return self._settings
