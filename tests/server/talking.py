@@ -31,10 +31,10 @@ def events_of(response):
     return ((each.event, each.id, json.loads(each.data)) for each in EventSource(response).iter_sse() if each.data)
 
 
-def half_sent(server, method, path, *headers, body=b""):
+def half_sent(server, method, path, *headers, body=b"", token=ADMIN):
     """A connection on which a request has been begun, with whatever the headers claim."""
     connection = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), 60)
-    lines = [f"{method} {path} HTTP/1.1", "Host: localhost", f"Authorization: Bearer {ADMIN}", *headers, "", ""]
+    lines = [f"{method} {path} HTTP/1.1", "Host: localhost", f"Authorization: Bearer {token}", *headers, "", ""]
     connection.sendall("\r\n".join(lines).encode() + body)
     return connection
 

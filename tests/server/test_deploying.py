@@ -116,8 +116,9 @@ def test_nginx_streams_files_and_passes_paths_unchanged(proxied, server, project
 
     http.put(at).raise_for_status()
     http.put(f"{at}/files//home/agent/a%20%25%3F%FF", content=pieces()).raise_for_status()
-    answer = http.get(f"{at}/files//home/agent/a%20%25%3F%FF?signature=private")
+    answer = http.get(f"{at}/files//home/agent/a%20%25%3F%FF")
     assert answer.content == data
+    answer = http.get(f"{at}/files/a?signature=private")
     with workstead.open(f"{project}/a", home=server.home) as ws:
         assert ws.fs.read_bytes(b"/home/agent/a %?\xff") == data
     eventually(lambda: answer.headers["x-request-id"] in (folder / "workstead.log").read_text())

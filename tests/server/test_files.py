@@ -43,6 +43,26 @@ def test_a_range_past_the_end_or_of_another_version_is_refused(server, at):
     assert code_of(server.http.get(f"{at}/files/a", headers={"Range": "bytes=1-", "If-Match": tag})) == (412, "changed")
 
 
+def test_a_download_that_resumes_after_a_change_starts_again(server, at):
+    server.http.put(f"{at}/files/a", content=b"one")
+    resuming = {"Range": "bytes=1-", "If-Range": server.http.get(f"{at}/files/a").headers["etag"]}
+    assert server.http.get(f"{at}/files/a", headers=resuming).content == b"ne"
+    server.http.put(f"{at}/files/a", content=b"two")
+    answer = server.http.get(f"{at}/files/a", headers=resuming)
+    assert (answer.status_code, answer.content) == (200, b"two")
+
+
+def test_what_a_change_would_ignore_is_refused(server, at):
+    server.http.put(f"{at}/files/a", content=b"kept")
+    unmet = {"Content-Range": "bytes 4-7/8", "Content-Encoding": "gzip", "If-Match": '"old"', "If-None-Match": "*"}
+    for method in ("PUT", "DELETE"):
+        answers = [server.http.request(method, f"{at}/files/a", headers=[each]) for each in unmet.items()]
+        answers.append(server.http.request(method, f"{at}/files/a?append=true"))
+        assert set(map(code_of, answers)) == {(400, "invalid_argument")}
+    assert "read_only" in server.http.post(f"{at}/tools/delete?readonly=true", json={"path": "a"}).text
+    assert server.http.get(f"{at}/files/a").content == b"kept"
+
+
 def test_a_download_is_of_one_version(server, at):
     server.http.put(f"{at}/files/a", content=LARGE * 8)
     with server.http.stream("GET", f"{at}/files/a") as answer:
@@ -100,6 +120,15 @@ def test_listings_come_in_pages(server, project, at):
     assert listed == [["a", "b"], ["c", "w"]]
     everything = [each["name"] for page in pages(server, "/v1/workspaces", limit=3) for each in page]
     assert everything == [each["name"] for each in server.http.get("/v1/workspaces").json()["items"]]
+
+
+def test_a_long_audit_log_is_paged_with_no_record_missed(server, at):
+    for _ in range(12):
+        server.http.post(f"{at}/fs/mkdir", json={"path": "/".join(["d" * 200] * 12), "parents": True})
+        server.http.delete(f"{at}/files/{'d' * 200}?recursive=true")
+    whole = server.http.post(f"{at}/audit/records").json()
+    assert sum(len(record["target"]) for record in whole) > 300_000
+    assert [record for page in pages(server, f"{at}/audit", limit=7) for record in page] == whole
 
 
 def test_bad_requests_say_what_is_wrong(server, at):

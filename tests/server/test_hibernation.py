@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import workstead
 from helpers import cli, descendants, eventually
-from server.talking import code_of, run, start, states
+from server.talking import code_of, half_sent, run, start, states
+from workstead._egress import grants
+from workstead.backends import Shell
 
 
 def at(name):
@@ -63,11 +65,45 @@ def test_new_backends_apply_to_every_caller_and_end_no_run(server, project, at):
     assert server.http.get(f"{job}?wait=60").json()["stdout"] == "still\n"
 
 
+def test_settings_changed_on_the_servers_machine_apply_at_once(server, project, at, tmp_path):
+    (tmp_path / "a").write_text("mounted")
+    assert run(server, at, "touch f").json()["exit_code"] == 0
+    workstead.open(f"{project}/w", home=server.home, backends=[Shell(read_only=True)]).close()
+    assert run(server, at, "touch g").json()["exit_code"] == 1
+    workstead.open(f"{project}/w", home=server.home, mounts={"data": tmp_path}).close()
+    assert run(server, at, "cat data/a").json()["stdout"] == "mounted"
+
+
+def test_a_workspace_with_no_secret_leaves_nothing_in_memory(ws):
+    ws.egress.set(allow=["example.com"])
+    assert ws.secrets.list() == [] and ws.run("curl http://example.org/", backend="shell").exit_code != 0
+    assert ws._ledger.store.database.path not in grants._held
+
+
 def test_deleting_waits_for_runs_unless_forced(server, at):
     job = start(server, at, "sleep 100")
     assert code_of(server.http.delete(at)) == (409, "busy")
     assert server.http.delete(f"{at}?force=true").status_code == 204
     assert code_of(server.http.get(at)) == code_of(server.http.get(job)) == (404, "not_found")
+
+
+def test_those_who_only_look_do_not_keep_it_from_being_deleted(server, at):
+    with ThreadPoolExecutor(3) as threads:
+        looks = [threads.submit(server.http.get, f"{at}/usage") for _ in range(150)]
+        deletions = {server.http.put(at).is_success and server.http.delete(at).status_code for _ in range(10)}
+    assert deletions == {204} and {each.result().status_code for each in looks} <= {200, 404}
+
+
+def test_a_request_that_shutdown_cuts_short_is_told_so(serve):
+    server = serve()
+    server.http.put(at("w"))
+    with half_sent(server, "PUT", f"{at('w')}/files/a", "Content-Length: 9", body=b"some") as upload:
+        eventually(lambda: "workstead_requests_in_progress 2" in server.http.get("/metrics").text)
+        server.process.terminate()
+        assert b"The server shut down during this request" in upload.makefile("rb").read()
+    assert server.process.wait(60) == 0
+    with workstead.open("p/w") as ws:
+        assert ws.fs.listdir() == []
 
 
 def test_shutdown_lets_runs_end_and_cancels_the_late(serve, home):

@@ -1,6 +1,10 @@
+import json
+from contextlib import ExitStack
+
 from helpers import eventually
 from server.talking import code_of, half_sent, run, start
 from serving import bearer
+from workstead._server.json_bound import JsonBound
 from workstead.backends._pool import MOST_WORKERS
 
 A, B = "/v1/workspaces/a/w", "/v1/workspaces/b/w"
@@ -33,6 +37,51 @@ def test_one_tokens_rate_is_not_anothers(serve):
     eventually(lambda: server.http.get(A, headers=eager).is_success)
 
 
+def test_a_projects_requests_in_progress_are_bounded_in_number_and_in_bytes(serve):
+    server = with_two_tenants(serve("--project-requests", 3, "--project-bodies", "1M"))
+    secret, calm, large = server.new_token(project="a"), bearer(server.new_token(project="b")), bytes(600_000)
+
+    def put(at, headers, content):
+        return server.http.put(f"{at}/files/f", content=content, headers=headers).status_code
+
+    assert put(A, bearer(secret), large * 5) == 204
+    with ExitStack() as held:
+        held.enter_context(half_sent(server, "POST", f"{A}/runs", "Content-Length: 600000", token=secret))
+        eventually(lambda: put(A, bearer(secret), iter([large])) == 429)
+        assert (put(A, bearer(secret), b"small"), put(B, calm, large)) == (204, 204)
+        for _ in range(2):
+            held.enter_context(server.http.stream("GET", f"{A}/audit/events", headers=bearer(secret)))
+        assert code_of(server.http.get(A, headers=bearer(secret))) == (429, "rate_limited")
+        assert server.http.get(A).is_success and server.http.get(B, headers=calm).is_success
+    eventually(lambda: put(A, bearer(secret), large) == 204)
+
+
+def test_json_of_too_many_values_is_refused_before_it_is_parsed(server, at):
+    many = {"source": "1", "backend": "javascript", "args": [[]] * 60_000}
+    for path, body in (("runs", many), ("mcp", many), ("tools/exec", json.dumps(many))):
+        assert code_of(server.http.post(f"{at}/{path}", json=body)) == (413, "too_large")
+    text = '\\",[{' * 200_000
+    assert run(server, at, "wc -c", stdin=text).json()["stdout"] == "1000000\n"
+    counting = start(server, at, "wc -c", open_stdin=True)
+    server.http.post(f"{counting}/stdin?close=true", content=b"," * 200_000)
+    assert server.http.get(f"{counting}?wait=60").json()["stdout"] == "200000\n"
+
+
+def test_values_are_counted_alike_wherever_the_pieces_end():
+    text = json.dumps({'a\\"': ["\\", ',"[', {}, "\\\\,"], "b": 1}).encode()
+    for size in range(1, len(text)):
+        bound = JsonBound()
+        for at in range(0, len(text), size):
+            bound.feed(text[at : at + size])
+        assert bound._values == 7
+
+
+def test_an_answer_too_long_to_hold_is_refused(server, at):
+    server.http.put(f"{at}/files/a", content=b"x\n" * 100_001)
+    assert code_of(server.http.post(f"{at}/fs/grep", json={"pattern": "x"})) == (413, "too_large")
+    assert len(server.http.post(f"{at}/fs/grep", json={"pattern": "x", "limit": 3}).json()) == 3
+
+
 def test_runs_and_containers_are_limited_in_each_project_and_in_all(serve):
     server = with_two_tenants(serve("--project-runs", 2, "--max-runs", 3, "--project-containers", 1))
     server.http.put(f"{A}2")
@@ -63,6 +112,7 @@ def test_a_tenant_that_holds_all_it_can_starves_no_other(server, project, at):
     try:
         assert server.http.put(f"{other}/files/a", content=b"x\n").is_success
         assert run(server, other, "grep x a", timeout=30).json()["stdout"] == "x\n"
+        assert server.http.put(f"{at}/files/a", content=b"nor itself").is_success
     finally:
         for path in (deaf, *hogs):
             assert server.http.post(f"{path}/kill").is_success

@@ -83,9 +83,9 @@ def test_each_request_has_an_id_and_one_line_with_no_secret(server, project):
         "id": answer.headers["x-request-id"],
         "method": "GET",
         "route": FILE,
-        "status": 404,
+        "status": 400,
         "bytes": len(answer.content),
-        "error": "file_error",
+        "error": "invalid_argument",
         "workspace": f"{project}/a",
         "token": 'a "quoted" name',
         "client": "127.0.0.1",
@@ -95,10 +95,11 @@ def test_each_request_has_an_id_and_one_line_with_no_secret(server, project):
     assert line_of(server, refused.headers["x-request-id"])["error"] == "unauthorized"
 
     run = server.http.post(f"{at}/runs?wait=0", json={"source": "echo private", "pty": True}).json()["id"]
-    url = f"ws{server.url[4:]}{at}/runs/{run}/terminal?private=1"
+    url = f"ws{server.url[4:]}{at}/runs/{run}/terminal?after=0"
     with connect(url, subprotocols=["workstead", f"bearer.{secret}"], proxy=None) as socket:
         assert b"private" in b"".join(each for each in socket if isinstance(each, bytes))
     line = line_of(server, socket.response.headers["x-request-id"])
+    assert "after=" not in server.log.read_text()
     assert (line["status"], line["route"]) == (101, "/v1/workspaces/{project}/{name}/runs/{id}/terminal")
     assert [word for word in (secret, ADMIN, "private") if word in server.log.read_text()] == []
 

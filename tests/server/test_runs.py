@@ -1,14 +1,16 @@
 import json
+import sqlite3
 from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from helpers import eventually
-from server.talking import EVENTS, code_of, events_of, half_sent, run, start
+from helpers import cli, eventually
+from server.talking import EVENTS, code_of, events_of, half_sent, run, start, states
 from serving import ADMIN, bearer, serving
 
 
@@ -58,6 +60,32 @@ def test_a_key_starts_one_run_however_often_it_is_sent(server, at):
     assert len({json.dumps(result) for result in results}) == 1
     assert server.http.get(f"{at}/files/f").content == b"x\n"
     assert code_of(run(server, at, "echo other", key)) == (400, "invalid_argument")
+
+
+def test_a_key_ends_with_its_workspace_whoever_deletes_that(serve, home):
+    server, at, key = serve("--hibernate-after", 0), "/v1/workspaces/a/b", {"Idempotency-Key": "setup"}
+    server.http.put(at)
+    reading = {"Idempotency-Key": "reading"}
+    assert run(server, at, "ls", reading).json() == run(server, at, "ls", reading).json()
+    run(server, at, "echo x > f", key)
+    eventually(lambda: states(server, "a") == {"b": "hibernated"} and cli("delete", "a/b").returncode == 0)
+    server.http.put(at)
+    run(server, at, "echo x > f", key)
+    assert server.http.get(f"{at}/files/f").content == b"x\n"
+
+
+def test_a_key_that_is_held_up_in_one_workspace_is_free_in_another(server, project, at):
+    other, body = f"/v1/workspaces/{project}-calm/w", b'{"source": "ls"}'
+    server.http.put(other)
+    headers = ("Idempotency-Key: 1", "Content-Type: application/json", f"Content-Length: {len(body)}")
+    with closing(sqlite3.connect(server.home / f"workspaces/{project}/w/workspace.db")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        with half_sent(server, "POST", f"{at}/runs", *headers, body=body) as held_up:
+            eventually(lambda: states(server, project) == {"w": "working"})
+            assert run(server, other, "ls", {"Idempotency-Key": "1"}).json()["exit_code"] == 0
+            assert states(server, project) == {"w": "working"}
+            database.rollback()
+            assert held_up.recv(12) == b"HTTP/1.1 200"
 
 
 def test_after_a_crash_a_key_still_holds_and_a_cut_run_is_lost(home):

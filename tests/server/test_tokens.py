@@ -4,10 +4,11 @@ import time
 
 import httpx
 import pytest
+from websockets.sync.client import connect
 
 import workstead
 from helpers import PROGRAM, eventually
-from server.talking import code_of, events_of, run, start
+from server.talking import code_of, events_of, half_sent, run, start
 from serving import bearer
 from workstead._server.guards import first_internal
 from workstead._wire.calls import CALLS
@@ -132,6 +133,35 @@ def test_tokens_are_stored_hashed_expire_and_are_revoked(server, project, at):
     assert "expired" in server.http.get(at, headers=bearer(brief)).text
 
 
+def test_revoking_also_ends_what_a_token_had_begun(server, project, at):
+    made = server.http.post("/v1/tokens", json={"project": project}).json()
+    secret, mkdir = made["secret"], b'{"path": "late"}'
+    server.http.put(f"{at}/files/large", content=bytes(40 << 20))
+    shell = start(server, at, "read x; echo $x", pty=True)
+    terminal = f"{server.url.replace('http', 'ws')}{shell}/terminal"
+    as_json = ("Content-Type: application/json", f"Content-Length: {len(mkdir)}")
+    with (
+        half_sent(server, "PUT", f"{at}/files/late", "Content-Length: 2", body=b"a", token=secret) as upload,
+        half_sent(server, "POST", f"{at}/fs/mkdir", *as_json, token=secret) as call,
+        half_sent(server, "GET", f"{shell}?wait=60", token=secret) as waiting,
+        connect(terminal, additional_headers=bearer(secret), proxy=None) as socket,
+        server.http.stream("GET", f"{at}/files/large", headers=bearer(secret)) as download,
+        server.http.stream("GET", f"{at}/audit/events", headers=bearer(secret)) as audit,
+    ):
+        server.http.delete(f"/v1/tokens/{made['id']}")
+        assert [(kind, data.get("code")) for kind, _, data in events_of(audit)][-1] == ("error", "unauthorized")
+        socket.send(b"revoked\n")
+        assert "unauthorized" in socket.recv(60)
+        server.http.post(f"{shell}/stdin", content=b"admin\n")
+        upload.sendall(b"b")
+        call.sendall(mkdir)
+        assert [each.recv(12) for each in (upload, call, waiting)] == [b"HTTP/1.1 401"] * 3
+        with pytest.raises(httpx.TransportError):
+            download.read()
+    assert server.http.post(f"{at}/fs/listdir").json() == ["large"]
+    assert "revoked" not in server.http.get(shell).json()["stdout"]
+
+
 def test_with_no_configuration_it_makes_one_admin_token(home, monkeypatch):
     monkeypatch.delenv("WORKSTEAD_TOKEN", raising=False)
     said = []
@@ -177,6 +207,28 @@ def test_git_goes_by_the_egress_rules(server, project, at):
     assert server.http.post(f"{at}/egress/set", json={"allow": [own]}).is_success
     assert server.http.post(f"{at}/egress/set", json={"allow": [own, "example.com"]}, headers=tenant).is_success
     assert "refused" not in server.http.post(f"{at}/git/clone", json=clone).json()["error"]["message"]
+
+
+def test_an_artifacts_name_is_no_way_round_the_egress_rules(server, project, at):
+    url = f"{server.url}/x.git"
+    with workstead.open(f"{project}/w", home=server.home) as ws:
+        ws.artifacts.create("site")
+        ws.artifacts.clone("site")
+        ws.fs.write_text("site/.git/config", f'[remote "artifact://site"]\n\turl = {url}\n')
+        pull = {"name": "site", "path": "site"}
+        assert "refused" in server.http.post(f"{at}/artifacts/pull", json=pull).json()["error"]["message"]
+        ws.fs.write_text("site/.git/HEAD", f"ref: refs/heads/{url}\n")
+        with pytest.raises(workstead.GitError, match="cannot name a branch"):
+            ws.artifacts.pull(**pull)
+
+
+def test_the_audit_shows_an_archives_place_only_to_the_servers_admin(server, project, at, tmp_path):
+    workstead.Home(server.home).archive(f"{project}/w", tmp_path / "kept")
+    tenant = bearer(server.new_token(project=project, admin=True))
+    for method, path in (("GET", "audit"), ("POST", "audit/records")):
+        assert str(tmp_path) in server.http.request(method, f"{at}/{path}").text
+        shown = server.http.request(method, f"{at}/{path}", headers=tenant).text
+        assert "(withheld)" in shown and str(tmp_path) not in shown
 
 
 def test_which_rules_a_tenants_admin_may_not_add():

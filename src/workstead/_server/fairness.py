@@ -4,9 +4,9 @@ import asyncio
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from typing import Generic, TypeVar
 
 from workstead._wire.failures import refusal
@@ -17,6 +17,7 @@ _BURST_SECONDS = 5
 _THREADS = 1024  # made only on demand
 _THREADS_A_PROJECT = 16
 _WAITING_A_PROJECT = 2000
+_SMALL_BODY = 64 << 10  # never refused, so that a project which is full can still kill the run that fills it
 
 
 class Rates:
@@ -35,6 +36,39 @@ class Rates:
             raise refusal("rate_limited", f"This token may send {1 / self._interval:g} requests a second. Slow down.")
         self._full_at[token] = full_at + self._interval
         self._full_at.move_to_end(token)
+
+
+class Loads:
+    """Bounds each project's requests in progress, and the memory that their bodies take."""
+
+    def __init__(self, most: int, most_bytes: int) -> None:
+        self._most = most
+        self._most_bytes = most_bytes
+        self._requests = Counter[str]()
+        self._bytes = Counter[str]()
+
+    @contextmanager
+    def carrying(self, project: str) -> Iterator[Callable[[int], None]]:
+        """For one request. Tell the function that it gives how large the body is known to be."""
+        if self._requests[project] >= self._most:
+            raise refusal("rate_limited", f"This project has {self._most:,} requests in progress. Let some end.")
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            if size > max(held, _SMALL_BODY):
+                if (others := self._bytes[project] - held) and others + size > self._most_bytes:
+                    raise refusal("rate_limited", "This project has too many large requests in progress. Let some end.")
+                self._bytes[project], held = others + size, size
+
+        self._requests[project] += 1
+        try:
+            yield hold
+        finally:
+            self._requests[project] -= 1
+            self._bytes[project] -= held
+            if not self._requests[project]:
+                del self._requests[project], self._bytes[project]
 
 
 class Turns:

@@ -1,14 +1,19 @@
 """What every request passes first, so that no route can forget it: its token, its scope, and the limits."""
 
+import asyncio
 import re
-from contextlib import suppress
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from workstead._server.replies import failed
+from workstead._errors import Error
+from workstead._server.json_bound import MOST_VALUES, JsonBound
+from workstead._server.replies import failed, failure_of
 from workstead._server.service import Service
 from workstead._server.tokens import is_root, require_reach
 from workstead._wire.failures import refusal
@@ -18,6 +23,8 @@ TOKEN_PROTOCOL = "bearer."  # a browser's WebSocket can set no header but its su
 # These take no bearer token: they hold nothing private, or check a signature or credentials of their own.
 _PUBLIC = re.compile(r"/healthz|/openapi\.json|/links/.*|/git/.*")
 _IN_A_WORKSPACE = re.compile(r"/v1/workspaces/([^/]*)/([^/]*)(/files/|/import$)?")
+_NOT_JSON = re.compile(r"/v1/workspaces/[^/]*/[^/]*/(files/|import$|runs/[^/]*/stdin$)|/git/")
+_HELD_BY_AN_UPLOAD = 1 << 20  # the rest has gone to the disk
 # What agents wrote is in most answers, so none may be taken for a page. A route can set its own.
 _GUARDS = (
     (b"x-content-type-options", b"nosniff"),
@@ -46,28 +53,47 @@ class Gatekeeper:
             await send(message)
 
         try:
-            await self._app(scope, _bounded(receive, self._admit(scope)), guarded)
+            with ExitStack() as held:
+                await self._app(scope, _bounded(scope, receive, self._admit(scope, held)), guarded)
         except ClientDisconnect:
             return
-        except Exception as error:
-            if has_answered:
+        except asyncio.CancelledError:
+            if not self._service.stopping.is_set():
                 raise
-            await failed(error, self._service.home.path)(scope, receive, guarded)
+            if not has_answered:  # not `shutting_down`, which says that nothing was done
+                cut = refusal("unavailable", "The server shut down during this request. Check whether it was done.")
+                await failed(cut, self._service.home.path)(scope, receive, guarded)
+        except Exception as error:
+            if not has_answered:
+                await failed(error, self._service.home.path)(scope, receive, guarded)
+            elif isinstance(error, Error):  # the answer is left unfinished, which cuts the connection
+                failure_of(error, self._service.home.path)
+            else:
+                raise
 
-    def _admit(self, scope: Scope) -> int:
-        """Returns the most bytes that its body may have."""
+    def _admit(self, scope: Scope, held: ExitStack) -> Callable[[int], None]:
+        """Returns a check of how large its body is known to be."""
         service, headers, place = self._service, Headers(scope=scope), _IN_A_WORKSPACE.match(scope["path"])
+        is_upload, hold = bool(place and place[3]), None
         if not _PUBLIC.fullmatch(scope["path"]):
             scope["secret"] = _secret(scope, headers)
             scope["token"] = token = service.tokens.recognise(scope["secret"])
+            scope["recognised_at"] = time.monotonic()
             if not is_root(token):
                 service.rates.take(token.id)
+                hold = held.enter_context(service.loads.carrying(token.project or (place[1] if place else "")))
             if place:
                 require_reach(token, place[1], place[2])
-        most = service.settings.max_upload if place and place[3] else service.settings.max_body
-        with suppress(KeyError):
-            _require_within(int(headers["content-length"]), most)
-        return most
+        most = service.settings.max_upload if is_upload else service.settings.max_body
+
+        def check(size: int) -> None:
+            if size > most:
+                raise refusal("too_large", f"This request's body may have {most:,} bytes at most. Nothing was changed.")
+            if hold:
+                hold(min(size, _HELD_BY_AN_UPLOAD) if is_upload else size)
+
+        check(int(headers.get("content-length", 0)))
+        return check
 
 
 def _secret(scope: Scope, headers: Headers) -> str:
@@ -80,21 +106,18 @@ def _secret(scope: Scope, headers: Headers) -> str:
     raise refusal("unauthorized", "The request has no token. Give the server's, such as in $WORKSTEAD_TOKEN.")
 
 
-def _bounded(receive: Receive, most: int) -> Receive:
-    size = 0
+def _bounded(scope: Scope, receive: Receive, check: Callable[[int], None]) -> Receive:
+    size, values = 0, None if _NOT_JSON.match(scope["path"]) else JsonBound()
 
     async def counting() -> Message:
         nonlocal size
         message = await receive()
-        _require_within(size := size + len(message.get("body", b"")), most)
+        check(size := size + len(piece := message.get("body", b"")))
+        if values and (size > MOST_VALUES or message.get("more_body")):
+            values.feed(piece)
         return message
 
     return counting
-
-
-def _require_within(size: int, most: int) -> None:
-    if size > most:
-        raise refusal("too_large", f"This request's body may have {most:,} bytes at most. Nothing was changed.")
 
 
 def cause_of(error: HTTPException) -> BaseException:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from workstead._audit.record import AuditRecord
 from workstead._egress.addresses import is_all_internal, kind_of
 from workstead._egress.rules import Rule
 from workstead._errors import InvalidArgumentError
@@ -29,6 +31,11 @@ def backend_from(token: Token, kind: str, id: str | None, options: dict[str, Any
         return settings.restore([{"kind": kind, "id": id or kind, "options": options}])[0][0]
     except (TypeError, AttributeError):
         raise InvalidArgumentError(f"An option of the {kind} backend has the wrong type. See its manual.") from None
+
+
+def as_shown(token: Token, record: AuditRecord) -> AuditRecord:
+    """Where an archive was written may be a path of the server, or its owner's bucket."""
+    return record if record.op != "archive" or is_root(token) else replace(record, target="(withheld)")
 
 
 def check_egress(token: Token, ws: Workspace, changes: dict[str, Any]) -> None:

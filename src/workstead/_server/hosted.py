@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workstead._egress.network import Network
 from workstead._fs.ledger import Ledger
 from workstead._git.api import Git
+from workstead._git.artifacts.api import Artifacts
 from workstead._git.callers import Application
 from workstead._git.forms import Arguments
 from workstead._git.proxied import ThroughProxy
@@ -44,6 +45,15 @@ class Hosted(Workspace):
     def git(self) -> Git:
         return Git(_RemoteCaller(self._ledger, self._network))
 
+    @cached_property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(_RemoteCaller(self._ledger, self._network))
+
+    def is_outdated(self) -> bool:
+        """Whether anyone, in any process, has changed the settings that are read only on opening."""
+        ledger = self._ledger
+        return [*map(ledger.store.setting, ("backends", "mounts"))] != [self._stored_backends, ledger.mount_settings]
+
     @property
     def has_runs(self) -> bool:
         return bool(self.runtime._active)
@@ -57,8 +67,8 @@ class Hosted(Workspace):
         return ServedHere(self.service.url)
 
     def _backends_for(self, options: Options) -> tuple[list[Backend], dict[str, str]]:
-        self.stored_backends = self._ledger.store.setting("backends")
-        is_default = self.stored_backends is None
+        self._stored_backends = self._ledger.store.setting("backends")
+        is_default = self._stored_backends is None
         backends, absent = _installed(int(time.monotonic() // 10)) if is_default else super()._backends_for(options)
         if (allowed := self.occupant.backends) is not None:
             barred = {each.id: f"This token may not use {each.id}." for each in backends if each.id not in allowed}

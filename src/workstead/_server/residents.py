@@ -55,28 +55,36 @@ class Residents:
 
     @asynccontextmanager
     async def lease(
-        self, name: Name, occupant: Occupant, open: Callable[[], Hosted], *, afresh: bool = False
+        self, name: Name, occupant: Occupant, open: Callable[[], Hosted], *, afresh: bool, up_to_date: bool
     ) -> AsyncIterator[Hosted]:
-        """It stays open for the block. With `afresh`, `open` is called in any case, and may change its settings."""
-        await self._unbarred(name)
-        resident = None if afresh else self._current.get((name, occupant))
-        resident = resident or self._admit(name, occupant, open, afresh)
-        resident.leases += 1
-        try:
-            yield resident.workspace or await asyncio.shield(resident.opening)
-        except ClosedError:  # such as when another process has changed its mounts
-            self._retire(resident)
-            raise
-        finally:
-            resident.leases -= 1
-            resident.last_used = time.monotonic()
-            if resident in self._awake:
-                self._awake.move_to_end(resident)
+        """It stays open for the block. With `afresh`, `open` is called in any case, and may change its settings.
+
+        With `up_to_date`, one that was opened under other backends or mounts is left to finish its work.
+        """
+        while True:
+            await self.unbarred(name)
+            found = None if afresh else self._current.get((name, occupant))
+            resident = found or self._admit(name, occupant, open, afresh)
+            resident.leases += 1
+            try:
+                workspace = resident.workspace or await asyncio.shield(resident.opening)
+                if not (found and up_to_date and await self._turns.take(name.project, workspace.is_outdated)):
+                    yield workspace
+                    return
+                self._retire(resident)
+            except ClosedError:  # such as when another process has changed its mounts
+                self._retire(resident)
+                raise
+            finally:
+                resident.leases -= 1
+                resident.last_used = time.monotonic()
+                if resident in self._awake:
+                    self._awake.move_to_end(resident)
 
     @asynccontextmanager
     async def alone(self, name: Name, may_close: Callable[[Resident], bool]) -> AsyncIterator[None]:
         """Close a workspace, and keep requests for it waiting until the block ends."""
-        await self._unbarred(name)
+        await self.unbarred(name)
         residents = list(self._by_name.get(name, ()))
         if not all(each.closing or may_close(each) for each in residents):
             raise BusyError(f"{name} has a run or a request in progress. Wait for it, or end it, then try again.")
@@ -99,7 +107,7 @@ class Residents:
     async def close_all(self) -> None:
         await self._close_and_wait([each for residents in self._by_name.values() for each in residents])
 
-    async def _unbarred(self, name: Name) -> None:
+    async def unbarred(self, name: Name) -> None:
         while bar := self._barred.get(name):
             await bar.wait()
 
@@ -129,12 +137,8 @@ class Residents:
         except BaseException:
             self._forget(resident)
             raise
-        if afresh:
-            for other in self._by_name[resident.name]:
-                if other.workspace is None or other.workspace.stored_backends != workspace.stored_backends:
-                    self._retire(other)
-            if not resident.closing:
-                self._current.setdefault((resident.name, resident.occupant), resident)
+        if afresh and not resident.closing:
+            self._current.setdefault((resident.name, resident.occupant), resident)
         # A moment later, so that the request which woke this one does not share the interpreter with a closing.
         asyncio.get_running_loop().call_later(0.002, self._make_room)
         return workspace

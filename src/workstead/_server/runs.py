@@ -12,7 +12,7 @@ from workstead._home.names import Name
 from workstead._runtime.request import Request
 from workstead._runtime.result import Result
 from workstead._runtime.run import Run
-from workstead._server.fairness import Places
+from workstead._server.fairness import Places, Turns
 from workstead._server.hosted import Occupant
 from workstead._wire.failures import refusal
 
@@ -41,6 +41,17 @@ class Kept:
                 async with asyncio.timeout(seconds):
                     await self._ended.wait()
         return self.run.done
+
+    async def write(self, turns: Turns, data: bytes) -> None:
+        """A run that does not read keeps its writers waiting. So they queue here, and not for the project's threads."""
+        await self._writing.acquire()
+        writing = turns.at_once(lambda: self.run.write(data))
+        writing.add_done_callback(lambda _: self._writing.release())  # only then, even if its caller has left
+        await asyncio.shield(writing)
+
+    @cached_property
+    def _writing(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
     @cached_property
     def _ended(self) -> asyncio.Event:

@@ -13,7 +13,7 @@ from workstead._home.home import Home
 from workstead._home.names import Name
 from workstead._runtime.backend import Backend
 from workstead._server.archiver import Archiver
-from workstead._server.fairness import Places, Rates, Turns
+from workstead._server.fairness import Loads, Places, Rates, Turns
 from workstead._server.hosted import Hosted, Occupant
 from workstead._server.logs import Lines
 from workstead._server.metrics import Metrics
@@ -36,6 +36,7 @@ class Service:
         self.url = settings.url or ""  # known once it listens
         self.tokens = Tokens(self.home.path, admin_secret)
         self.rates = Rates(settings.rate)
+        self.loads = Loads(settings.project_requests, settings.project_bodies)
         self.turns = Turns()
         self.runs = Runs(settings.max_runs, settings.project_runs)
         self.containers = Places[Tenant](
@@ -58,8 +59,9 @@ class Service:
         template: str | None = None,
         backends: list[Backend] | None = None,
         ttl: float | None = None,
+        up_to_date: bool = True,
     ) -> AbstractAsyncContextManager[Hosted]:
-        """The workspace, woken if need be. The options are those of `workstead.open`."""
+        """The workspace, woken if need be. The options are those of `workstead.open`, and `Residents.lease`."""
 
         def open() -> Hosted:
             options = Options.checked(backends, None, occupant.actor, ttl, None, ())
@@ -68,7 +70,7 @@ class Service:
             )
 
         afresh = backends is not None or ttl is not None or (create and not self.residents.of(name))
-        return self.residents.lease(name, occupant, open, afresh=afresh)
+        return self.residents.lease(name, occupant, open, afresh=afresh, up_to_date=up_to_date)
 
     async def keep_tidy(self) -> None:
         while True:

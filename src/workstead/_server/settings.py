@@ -24,6 +24,8 @@ class Settings:
     max_body: int = _option(64 << 20, "the largest request, uploads aside", "SIZE")
     max_upload: int = _option(10 << 30, "the largest upload", "SIZE")
     rate: int = _option(200, "requests a second for each token that has a scope or is an agent's")
+    project_requests: int = _option(2000, "requests in progress in one project, streams included")
+    project_bodies: int = _option(256 << 20, "what the bodies of one project's requests may hold in memory", "SIZE")
     max_runs: int = _option(512, "runs at once")
     project_runs: int = _option(128, "runs at once in one project")
     max_containers: int = _option(256, "containers at once")

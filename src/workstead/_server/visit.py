@@ -1,5 +1,6 @@
 """One request's caller, and its way to the workspace that the path names."""
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Annotated, Any, TypeVar
@@ -20,6 +21,7 @@ from workstead._wire.tokens import Token
 _T = TypeVar("_T")
 
 WORKSPACE = "/v1/workspaces/{project}/{name}"
+_TRUSTED_SECONDS = 1.0  # for how long a request that is still going does without a new look at its token
 NamePart = Annotated[str, Path(json_schema_extra={"pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"})]
 
 
@@ -34,13 +36,18 @@ class Caller:
         self.service: Service = connection.app.state.service
         self.token: Token = connection.scope["token"]
         self._secret: str = connection.scope["secret"]
+        self._recognised_at: float = connection.scope["recognised_at"]
+        self.require_token_in_force()  # its body may have been slow to come
+        _refuse_unknown_parameters(connection)
 
     def require(self, need: Need) -> None:
         require(self.token, need)
 
     def require_token_in_force(self) -> None:
-        """For a stream, which may outlast it."""
-        self.service.tokens.recognise(self._secret)
+        """For a request that may have outlasted it."""
+        if (now := time.monotonic()) - self._recognised_at >= _TRUSTED_SECONDS:
+            self.service.tokens.recognise(self._secret)
+            self._recognised_at = now
 
     def project(self, asked: str | None) -> str | None:
         """The project that a listing is held to."""
@@ -65,8 +72,10 @@ class Visit(Caller):
         return self.service.lease(self.name, self.occupant, **options)
 
     async def work(self, work: Callable[[], _T]) -> _T:
-        """On a thread, in the project's turn."""
-        return await self.service.turns.take(self.name.project, work)
+        """On a thread, in the project's turn, if the token is still in force by then."""
+        async with self.service.turns.turn(self.name.project):
+            self.require_token_in_force()
+            return await self.service.turns.at_once(work)
 
     async def do(self, need: Need, work: Callable[[Hosted], _T]) -> _T:
         async with self.lease(need) as ws:
@@ -74,6 +83,7 @@ class Visit(Caller):
 
     async def inspect(self, read: Callable[[str], _T]) -> _T:
         """Call one of the home's methods that do not wake it, once the records held in memory have been saved."""
+        await self.service.residents.unbarred(self.name)
         opened = self.service.residents.of(self.name)
 
         def caught_up() -> _T:
@@ -82,6 +92,16 @@ class Visit(Caller):
             return read(str(self.name))
 
         return await self.work(caught_up)
+
+
+def _refuse_unknown_parameters(connection: HTTPConnection) -> None:
+    """As in a body: a slip must not turn an append into a replacement, or leave the tools writable."""
+    if connection.scope["query_string"]:
+        fields = connection.scope["route"].dependant.query_params
+        known = {name for each in fields for name in getattr(each.field_info.annotation, "model_fields", [each.alias])}
+        if unknown := connection.query_params.keys() - known:
+            listed = ", ".join(sorted(known)) or "none"
+            raise refusal("invalid_argument", f"There is no parameter {min(unknown)!r:.80}. This route has: {listed}.")
 
 
 async def _caller(connection: HTTPConnection) -> Caller:

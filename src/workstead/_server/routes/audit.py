@@ -14,6 +14,7 @@ from pydantic import Field
 from workstead._audit.events import Outcome
 from workstead._audit.record import AuditRecord
 from workstead._server import replies
+from workstead._server.guards import as_shown
 from workstead._server.replies import Head, Streamed, reply
 from workstead._server.visit import Body, Visit, Visiting, workspace_router
 
@@ -43,7 +44,8 @@ class Records:
 
 async def _news(visit: Visit, asked: Filters, after: int | None) -> Callable[[], Iterator[AuditRecord]]:
     audit = await visit.inspect(visit.service.home.audit)
-    return await visit.work(lambda: audit._news(after, asked.since, asked.op, asked.outcome, asked.run))
+    news = await visit.work(lambda: audit._news(after, asked.since, asked.op, asked.outcome, asked.run))
+    return lambda: (as_shown(visit.token, record) for record in news())
 
 
 @router.get("/audit", response_model=Records)
@@ -69,20 +71,18 @@ async def follow_records(
 async def _events(visit: Visit, news: Callable[[], Iterator[AuditRecord]]) -> AsyncGenerator[Head | bytes, None]:
     yield Head(200, replies.EVENT_HEADERS)
     stopping, loop, due = visit.service.stopping, asyncio.get_running_loop(), 0.0
-    while not stopping.is_set():
-        if loop.time() >= due:
-            due = loop.time() + replies.HEARTBEAT_SECONDS
-            try:
-                visit.require_token_in_force()
-            except Exception as error:
-                yield replies.event("error", replies.failure_of(error, visit.service.home.path)[1])
-                return
-            yield replies.HEARTBEAT
-        records = news()
-        while batch := await visit.work(partial(_batch, records)):
-            yield batch
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), _POLL_SECONDS)
+    try:
+        while not stopping.is_set():
+            if loop.time() >= due:
+                due = loop.time() + replies.HEARTBEAT_SECONDS
+                yield replies.HEARTBEAT
+            records = news()
+            while batch := await visit.work(partial(_batch, records)):
+                yield batch
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), _POLL_SECONDS)
+    except Exception as error:
+        yield replies.event("error", replies.failure_of(error, visit.service.home.path)[1])
 
 
 def _batch(records: Iterator[AuditRecord]) -> bytes:

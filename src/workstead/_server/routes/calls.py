@@ -17,7 +17,7 @@ from pydantic import Field, create_model
 from workstead import Step
 from workstead._fs.cautions import collecting_cautions
 from workstead._host.locks import FileLock
-from workstead._server.guards import check_egress
+from workstead._server.guards import as_shown, check_egress
 from workstead._server.hosted import Hosted
 from workstead._server.replies import reply, warning_of
 from workstead._server.routes.files import files_at
@@ -29,6 +29,7 @@ from workstead._wire.values import dumps
 router = workspace_router("calls")
 
 _IF_UNCHANGED = "The SHA-256, in hex, of the answer of `get`. If that would differ now, this is a 409"
+_MOST_ITEMS = 100_000  # an answer is made whole in the server's memory
 _ONLY_IN_PYTHON = (bytes, os.PathLike, EllipsisType, abc.Callable, Step)
 _AS_JSON: dict[Any, Any] = {abc.Iterable: list, abc.Sequence: list, abc.Mapping: dict}
 _public_fields: dict[str, Any] = {name: (hint, ...) for name, hint in hints_of(Step).items() if name[0] != "_"}
@@ -63,21 +64,33 @@ def _add(part: str, name: str, need: Need) -> None:
     model = _model_of(f"{part}_{name}".title().replace("_", ""), method)
     parameters = inspect.signature(method).parameters.values()
     starred = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "")
+    is_listing = "limit" in model.model_fields
 
     async def endpoint(
         visit: Visit, body: Body | None = None, at: str | None = None, if_unchanged: str | None = None
     ) -> Response:
         given = {field: getattr(body, field) for field in body.model_fields_set} if body else {}
+        if is_listing and (given.get("limit") is None or given["limit"] > _MOST_ITEMS):
+            given["limit"] = _MOST_ITEMS + 1
+
+        def answer_of(target: Any) -> Any:
+            answer = getattr(target, name)(*given.pop(starred, ()), **given)
+            if is_listing and len(answer) > _MOST_ITEMS:
+                raise refusal(
+                    "too_large", f"The answer has over {_MOST_ITEMS:,} items. Ask for fewer, or give a limit."
+                )
+            return [as_shown(visit.token, each) for each in answer] if (part, name) == ("audit", "records") else answer
+
         if part == "audit":
             audit = await visit.inspect(visit.service.home.audit)
-            return await visit.work(lambda: reply(getattr(audit, name)(**given)))
+            return await visit.work(lambda: reply(answer_of(audit)))
 
         def call(ws: Hosted) -> Response:
             if (part, name) == ("egress", "set"):
                 check_egress(visit.token, ws, given)
             target = files_at(ws, at) if part == "fs" else getattr(ws, part)
             with _changing_rules(ws, target, if_unchanged), collecting_cautions() as cautions:
-                answer = getattr(target, name)(*given.pop(starred, ()), **given)
+                answer = answer_of(target)
             return reply(answer, headers=warning_of(cautions))
 
         return await visit.do(need, call)

@@ -27,6 +27,13 @@ _PIECE = 1 << 20
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
 _BYTES = "application/octet-stream"
 _RAW: dict[str, Any] = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
+_UNMET = {
+    "Content-Range": "Send the whole file, or add to its end with ?mode=a.",
+    "Content-Encoding": "Send the bytes as they are to be stored.",
+    "If-Match": "Leave it out, or use the edit tool, which checks what it replaces.",
+    "If-Unmodified-Since": "Leave it out, or use the edit tool, which checks what it replaces.",
+    "If-None-Match": "To refuse a file that exists, use ?mode=x.",
+}
 
 At = Annotated[str | None, Query(description="A point in history: a step's id, or a snapshot's id or label")]
 
@@ -67,18 +74,23 @@ async def read_file(
     at: At = None,
     range: Annotated[str | None, Header(description="One range of bytes")] = None,
     if_match: Annotated[str | None, Header(description="An earlier ETag: 412 if the file has changed")] = None,
+    if_range: Annotated[str | None, Header(description="An earlier ETag: the whole file if it has changed")] = None,
 ) -> Response:
     """The file as it is when the request begins. A path is relative to /workspace, or absolute after a second slash."""
     async with AsyncExitStack() as held:
-        ws = await held.enter_async_context(visit.lease("read"))
-        file, head, first, left = await visit.work(lambda: _begin(files_at(ws, at), _path_in(request), range, if_match))
+        ws = await held.enter_async_context(visit.lease("read", up_to_date=False))
+        file, head, first, left = await visit.work(
+            lambda: _begin(files_at(ws, at), _path_in(request), range, if_match, if_range)
+        )
         if not left:
             return Response(first, head.status, head.headers)
         held.callback(file.close)
         return Streamed(_rest(visit, held.pop_all(), file, head, first, left))
 
 
-def _begin(fs: Files, path: bytes, asked: str | None, if_match: str | None) -> tuple[IO[bytes], Head, bytes, int]:
+def _begin(
+    fs: Files, path: bytes, asked: str | None, if_match: str | None, if_range: str | None
+) -> tuple[IO[bytes], Head, bytes, int]:
     """Opens it and reads the first piece, which for most files is all. Returns how many bytes are left too."""
     file = fs.open(path, "rb")
     try:
@@ -86,7 +98,8 @@ def _begin(fs: Files, path: bytes, asked: str | None, if_match: str | None) -> t
         tag = f'"{hashlib.sha256(b"%d %d %s" % (node.size, node.mtime_ns, node.content)).hexdigest()[:32]}"'
         if if_match not in (None, "*", tag):
             raise refusal("changed", f"{to_text(path)} has changed since it was opened. Open it again.")
-        headers, span = {"content-type": _BYTES, "accept-ranges": "bytes", "etag": tag}, _span(asked, node.size)
+        span = _span(asked, node.size) if if_range in (None, tag) else None
+        headers = {"content-type": _BYTES, "accept-ranges": "bytes", "etag": tag}
         headers["workstead-size"] = str(node.size)  # a proxy may drop Content-Length
         start, end = span or (0, node.size)
         if span:
@@ -142,7 +155,8 @@ async def write_file(
     mode: Annotated[Literal["w", "a", "x"], Query(description="Replace, append, or refuse one that exists")] = "w",
 ) -> Response:
     """One step, which makes parents. Outside /tmp, an upload that is cut short changes nothing."""
-    async with visit.lease("write") as ws:
+    _refuse_unmet(request)
+    async with visit.lease("write", up_to_date=False) as ws:
         name, pieces = _path_in(request), pieces_of(request)
         piece = await anext(pieces, b"")
         if len(piece) < _PIECE and mode == "w":
@@ -158,6 +172,13 @@ async def write_file(
             raise
         await visit.service.turns.at_once(file.close)
     return Response(status_code=204)
+
+
+def _refuse_unmet(request: Request) -> None:
+    """Ignoring one would lose data: a resumed upload would replace the file with its last part, for instance."""
+    for header, instead in _UNMET.items():
+        if request.headers.get(header, "identity") != "identity":
+            raise refusal("invalid_argument", f"A change to a file cannot have {header}. {instead}")
 
 
 @router.get("/writable/{path:anything}", status_code=204)
@@ -181,6 +202,7 @@ async def pieces_of(request: Request) -> AsyncGenerator[bytes, None]:
 
 @router.delete("/files/{path:anything}", status_code=204)
 async def remove_file(visit: Visiting, request: Request, path: str, recursive: bool = False) -> Response:
+    _refuse_unmet(request)
     await visit.do("write", lambda ws: ws.fs.remove(_path_in(request), recursive))
     return Response(status_code=204)
 

@@ -36,8 +36,6 @@ async def serve_mcp(
     session: Annotated[str | None, Header(alias="mcp-session-id")] = None,
 ) -> Response:
     """One JSON-RPC message. Connecting creates a missing workspace, unless it is only to read."""
-    if unknown := request.query_params.keys() - {"read_only"}:  # a slip must not leave the workspace writable
-        raise refusal("invalid_argument", f"There is no parameter {min(unknown)!r:.80}. The only one is read_only.")
     if session is not None and not hmac.compare_digest(session.encode(), _session(visit, session[:32]).encode()):
         raise refusal("not_found", "This token has no such MCP session in this workspace. Initialize a new one.")
     read_only = read_only or visit.token.read_only

@@ -1,16 +1,18 @@
 """Start runs, follow them, and steer them."""
 
+import asyncio
 import hashlib
-import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 from fastapi import Header, Query, Request, Response
 from pydantic import Base64Bytes, Field
 
 from workstead._errors import InvalidArgumentError, NotFoundError
+from workstead._home.names import Name
 from workstead._runtime.input import PIPE
 from workstead._runtime.records import started_record
 from workstead._server import replies
@@ -25,7 +27,8 @@ from workstead._wire.values import RunResult, dumps, exact_text
 
 router = workspace_router("runs")
 
-_keyed = [threading.Lock() for _ in range(64)]  # so that two requests with one key start one run
+# So that two requests with one key start one run.
+_keyed: "WeakValueDictionary[tuple[Name, str], asyncio.Lock]" = WeakValueDictionary()
 
 
 class NewRun(Body):
@@ -82,44 +85,41 @@ async def start_run(
     visit.require("write")
     if (allowed := visit.token.backends) is not None and body.backend not in ("auto", *allowed):
         raise refusal("forbidden", f"This token may run only on: {', '.join(allowed) or 'nothing'}.")
-    if EVENT_STREAM in request.headers.get("accept", ""):
-        follower = Follower(last_event_id)
-        kept = await visit.do("write", lambda ws: _start(visit, ws, body, idempotency_key, follower))
+    follower = Follower(last_event_id) if EVENT_STREAM in request.headers.get("accept", "") else None
+    # The id comes from the key, so that history itself remembers it, through restarts too.
+    id = None if idempotency_key is None else id_for(idempotency_key)
+    async with nullcontext() if id is None else _keyed.setdefault((visit.name, id), asyncio.Lock()):
+        kept = await visit.do("write", lambda ws: _start(visit, ws, body, id, follower))
+    if follower:
         return Streamed(_events(visit, kept, follower))
-    kept = await visit.do("write", lambda ws: _start(visit, ws, body, idempotency_key, None))
     answer = await _answer(visit, kept, wait)
     if wait is None and idempotency_key is None:  # nobody else knows its id
         visit.service.runs.forget(visit.name, kept.run.id)
     return answer
 
 
-def _start(visit: Visit, ws: Hosted, body: NewRun, key: str | None, follower: Follower | None) -> Kept:
-    # The id comes from the key, so that history itself remembers it, through restarts too.
-    id = None if key is None else id_for(key)
-    fingerprint = None if key is None else hashlib.sha256(dumps(dict(body))).digest()
-    with nullcontext() if id is None else _keyed[int(id, 16) % len(_keyed)]:
-        if id and (earlier := _earlier(visit, ws, id, body.source, fingerprint)):
-            return earlier
-        given = [
-            each for each in (body.stdin, body.stdin_base64, PIPE if body.open_stdin else None) if each is not None
-        ]
-        if len(given) > 1:
-            raise InvalidArgumentError("Give only one of stdin, stdin_base64 and open_stdin.")
-        secrets: dict[str, str | bytes] = {**(body.secret_files or {}), **(body.secret_files_base64 or {})}
-        options = (body.backend, body.cwd, body.env, next(iter(given), None), body.args, body.timeout, body.pty)
-        ws.runtime._require_gate(body.source)
-        run, execution = ws.runtime._prepare(body.source, *options, secrets or None, None, id)
-        kept = visit.service.runs.find(visit.name, run.id) or Kept(run, visit.occupant)
-        kept.fingerprint = fingerprint
-        if follower:  # before there is any output to miss
-            follower.join(kept)
-        ws.runtime._launch(run, execution)
-        return kept
+def _start(visit: Visit, ws: Hosted, body: NewRun, id: str | None, follower: Follower | None) -> Kept:
+    fingerprint = None if id is None else hashlib.sha256(dumps(dict(body))).digest()
+    if id and (earlier := _earlier(visit, ws, id, body.source, fingerprint)):
+        return earlier
+    given = [each for each in (body.stdin, body.stdin_base64, PIPE if body.open_stdin else None) if each is not None]
+    if len(given) > 1:
+        raise InvalidArgumentError("Give only one of stdin, stdin_base64 and open_stdin.")
+    secrets: dict[str, str | bytes] = {**(body.secret_files or {}), **(body.secret_files_base64 or {})}
+    options = (body.backend, body.cwd, body.env, next(iter(given), None), body.args, body.timeout, body.pty)
+    ws.runtime._require_gate(body.source)
+    run, execution = ws.runtime._prepare(body.source, *options, secrets or None, None, id)
+    kept = visit.service.runs.find(visit.name, run.id) or Kept(run, visit.occupant)
+    kept.fingerprint = fingerprint
+    if follower:  # before there is any output to miss
+        follower.join(kept)
+    ws.runtime._launch(run, execution)
+    return kept
 
 
 def _earlier(visit: Visit, ws: Hosted, id: str, source: str, fingerprint: bytes | None) -> Kept | None:
     if kept := visit.service.runs.find(visit.name, id):
-        if kept.never_started:
+        if kept.never_started or _is_of_a_namesake(kept, ws):
             return None
         is_the_same = kept.fingerprint == fingerprint
     else:
@@ -131,6 +131,12 @@ def _earlier(visit: Visit, ws: Hosted, id: str, source: str, fingerprint: bytes 
     if not is_the_same:
         raise InvalidArgumentError("This Idempotency-Key was used for another run. Give each run its own.")
     return _if_allowed(visit, kept, steering=False)
+
+
+def _is_of_a_namesake(kept: Kept, ws: Hosted) -> bool:
+    """Whether it ran in a workspace that gc or another process has since deleted. A full disk leaves no step either."""
+    run = kept.run
+    return run.done and run.result(0).status != "refused" and not ws._ledger.store.steps.with_id(run.id)
 
 
 async def find_run(visit: Visit, id: str, *, steering: bool = False) -> Kept:
@@ -150,7 +156,9 @@ def _if_allowed(visit: Visit, kept: Kept, *, steering: bool) -> Kept:
 
 
 async def _answer(visit: Visit, kept: Kept, wait: float | None) -> Response:
-    if not await kept.wait(wait):
+    has_ended = await kept.wait(wait)
+    visit.require_token_in_force()
+    if not has_ended:
         return reply(Going(kept.run.id), 202)
     result = kept.run.result(0)
     if len(result.stdout_bytes) + len(result.stderr_bytes) + 100 * len(result.changes) < 1 << 16:
@@ -191,11 +199,12 @@ async def _events(visit: Visit, kept: Kept, follower: Follower) -> AsyncGenerato
 @router.post("/runs/{id}/stdin", status_code=204)
 async def write_to_run(visit: Visiting, id: str, request: Request, close: bool = False) -> Response:
     """Adds the body's bytes to its input, or types them on its terminal. `close` then ends the input."""
-    run = (await find_run(visit, id, steering=True)).run
-    if (data := await request.body()) or not close:
-        await visit.work(lambda: run.write(data))
+    kept, data = await find_run(visit, id, steering=True), await request.body()
+    visit.require_token_in_force()
+    if data or not close:
+        await kept.write(visit.service.turns, data)
     if close:
-        run.close_stdin()
+        kept.run.close_stdin()
     return Response(status_code=204)
 
 

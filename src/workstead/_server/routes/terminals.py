@@ -18,6 +18,7 @@ from workstead._wire.values import dumps
 
 router = workspace_router("runs")
 
+_LONGEST_ORDER = 1000
 _PROTOCOL = "workstead"  # a browser that offers its token as a subprotocol must be answered with another
 
 
@@ -28,7 +29,7 @@ async def terminal(visit: Visiting, socket: WebSocket, id: str, after: int = 0) 
     follower = Follower(f"{after}-0")
     await socket.accept(_PROTOCOL if _PROTOCOL in socket.scope.get("subprotocols", ()) else None)
     showing = asyncio.create_task(_show(visit, socket, kept, follower))
-    typing = asyncio.create_task(_type(visit, socket, kept.run))
+    typing = asyncio.create_task(_type(visit, socket, kept))
     try:
         await asyncio.wait([showing, typing], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -49,24 +50,25 @@ async def _show(visit: Visit, socket: WebSocket, kept: Kept, follower: Follower)
     await socket.close()
 
 
-async def _type(visit: Visit, socket: WebSocket, run: Run) -> None:
+async def _type(visit: Visit, socket: WebSocket, kept: Kept) -> None:
     with suppress(WebSocketDisconnect):
         while (message := await socket.receive())["type"] != "websocket.disconnect":
             try:
-                await visit.work(lambda: _obey(run, message.get("bytes"), message.get("text")))
+                visit.require_token_in_force()  # `_show` cannot, while it waits for a client that does not read
+                if (keys := message.get("bytes")) is not None:
+                    await kept.write(visit.service.turns, keys)
+                else:
+                    await visit.work(lambda: _obey(kept.run, message["text"]))
             except ClosedError:  # it has ended, and its result is on the way
                 continue
             except Error as error:
                 await _say(socket, "error", failure_of(error, visit.service.home.path)[1])
 
 
-def _obey(run: Run, keys: bytes | None, text: str | None) -> None:
-    if keys is not None:
-        run.write(keys)
-        return
+def _obey(run: Run, text: str) -> None:
     order = None
     with suppress(ValueError, RecursionError):
-        order = json.loads(text or "")
+        order = json.loads(text[:_LONGEST_ORDER])
     match order:
         case {"resize": [rows, columns]}:
             run.resize(rows, columns)

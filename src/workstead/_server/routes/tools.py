@@ -6,6 +6,7 @@ from fastapi import Body, Response
 
 from workstead import ToolResult, Tools, aio
 from workstead._server.hosted import Hosted
+from workstead._server.json_bound import JsonBound
 from workstead._server.replies import reply
 from workstead._server.visit import Visit, Visiting, workspace_router
 
@@ -30,6 +31,8 @@ async def call_tool(
     read_only: bool = False,
 ) -> Response:
     """A call that fails is still a 200, with `is_error`: its text is for the model."""
+    if isinstance(arguments, str):  # JSON within JSON
+        JsonBound().feed(arguments.encode(errors="replace"))
     async with visit.lease("read") as ws:
         tools = await visit.work(lambda: tools_of(visit, ws, read_only))
         if tool == "exec":  # it may wait for long, and the limit on runs bounds how many do

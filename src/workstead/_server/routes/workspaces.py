@@ -1,6 +1,8 @@
 """Make, describe, copy and delete a workspace."""
 
+import asyncio
 import math
+import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,7 +10,7 @@ from fastapi import Response
 from pydantic import ConfigDict, Field
 
 from workstead import Change, Health, Usage
-from workstead._errors import NotFoundError
+from workstead._errors import BusyError, NotFoundError
 from workstead._history.step import step_of
 from workstead._home.names import Name
 from workstead._server.guards import backend_from
@@ -21,6 +23,8 @@ from workstead._wire.failures import refusal
 from workstead._workspace import settings
 
 router = workspace_router("workspaces")
+
+_INSPECTION_SECONDS = 2.0  # whoever reads its usage or audit holds it for a moment, with no lease
 
 
 class BackendSettings(Body):
@@ -99,7 +103,15 @@ async def delete_workspace(visit: Visiting, force: bool = False) -> Response:
     visit.require("admin")  # or an agent could shed its rules, by deleting it and making it again
     service = visit.service
     async with service.residents.alone(visit.name, lambda resident: force or not resident.is_in_use):
-        await visit.work(lambda: service.home.delete(str(visit.name)))
+        give_up = time.monotonic() + _INSPECTION_SECONDS
+        while True:
+            try:
+                await visit.work(lambda: service.home.delete(str(visit.name)))
+                break
+            except BusyError:
+                if time.monotonic() > give_up:
+                    raise
+                await asyncio.sleep(0.02)
         service.runs.forget(visit.name)
     return Response(status_code=204)
 
