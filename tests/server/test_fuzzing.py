@@ -14,6 +14,7 @@ EXAMPLES = os.environ.get("WORKSTEAD_FUZZ", "5")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 # Or nearly every request would stop at "no such workspace". Deleting has its own, and the audit's stream never ends.
 CONFIG = """
+hooks = "hooks.py"
 [parameters]
 "path.project" = "p"
 "path.name" = "w"
@@ -25,10 +26,15 @@ parameters = { "path.name" = "doomed" }
 include-operation-id = ["follow_records", "collect"]
 enabled = false
 """
+HOOKS = """
+import schemathesis
+schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
+"""
 
 
 def test_schemathesis_finds_no_500_and_no_answer_that_is_not_described(tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
+    (tmp_path / "hooks.py").write_text(HOOKS)
     alone = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     done = subprocess.run([*alone, sys.executable, __file__], cwd=tmp_path, env=env, capture_output=True, text=True)
