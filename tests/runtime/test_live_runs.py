@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import workstead
 from helpers import eventually
 
@@ -56,3 +58,8 @@ def test_a_run_that_is_killed_never_sees_its_input_end(ws):
         next(iter(run))
         run.kill()
         assert (run.result().status, run.result().stdout) == ("cancelled", "\n")
+
+
+@pytest.mark.parametrize("timeout", [float("inf"), 10**400], ids=["inf", "huge"])
+def test_a_timeout_past_any_clock_is_none(ws, timeout):
+    assert ws.run("echo hi", timeout=timeout).stdout == "hi\n"

@@ -1,7 +1,7 @@
 """What was asked for, checked once for every backend."""
 
 import json
-import math
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -65,9 +65,8 @@ class Request(NamedTuple):
             except (TypeError, ValueError) as error:
                 raise InvalidArgumentError(f"args must be a JSON value: {error}.") from None
         files = () if secret_files is None else _checked_files(secret_files)
-        return cls(
-            source, backend, cwd, checked_environment(env or {}), args, None if timeout == math.inf else timeout, files
-        )
+        timeout = None if timeout and timeout > sys.float_info.max else timeout
+        return cls(source, backend, cwd, checked_environment(env or {}), args, timeout, files)
 
     def running(self, source: str) -> "Request":
         """The same request, with another source."""
