@@ -126,3 +126,13 @@ def test_the_tool_gives_a_link_and_the_audit_does_not(remote):
     assert [record["target"] for record in remote.records("read")] == ["/workspace/out/card.txt"]
     assert [record["outcome"] for record in remote.records("publish")] == ["ok", "error"]
     assert link.rpartition("=")[2] not in str(remote.call("audit/records"))
+
+
+def test_a_link_has_the_address_by_which_its_caller_reached_the_server(server, remote):
+    remote.write("a", "a")
+    params = {"name": "publish", "arguments": {"path": "a"}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = {"host": "box.example.com:81", "accept": "application/json, text/event-stream"}
+    for route, body in [("publish", {"path": "a"}), ("tools/publish", {"path": "a"}), ("mcp", call)]:
+        answer = server.http.post(f"{remote.path}/{route}", json=body, headers=headers)
+        assert "http://box.example.com:81/links/" in answer.text

@@ -2,10 +2,17 @@
 
 import base64
 import hmac
+import re
+from contextvars import ContextVar
 from urllib.parse import quote
 
 from workstead._home.links import Links
 from workstead._home.publishing import Copy
+
+# The scheme and Host of the request in hand, on a server with no --url. Its own address may be 0.0.0.0.
+reached_at = ContextVar("reached_at", default="")
+
+_ORIGIN = re.compile(r"https?://[\w.:\[\]-]{1,260}", re.ASCII)
 
 
 def signature(key: bytes, *parts: object) -> str:
@@ -32,4 +39,5 @@ class ServedHere:
         links.keep(copy.draft, copy.digest, keep_until)
         # The signature is in the query, which logs leave out.
         path = f"/links/{links.name}/{copy.digest}/{quote(copy.filename, safe='')}"
-        return f"{self._url}{path}?expires={copy.until}&signature={signed}"
+        origin = reached_at.get() if _ORIGIN.fullmatch(reached_at.get()) else self._url
+        return f"{origin}{path}?expires={copy.until}&signature={signed}"

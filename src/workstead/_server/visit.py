@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from contextvars import copy_context
+from functools import partial
 from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
@@ -13,6 +15,7 @@ from starlette.requests import HTTPConnection
 from workstead._home.names import Name
 from workstead._server.hosted import Hosted, Occupant
 from workstead._server.service import Service
+from workstead._server.signing import reached_at
 from workstead._server.tokens import require, require_reach
 from workstead._wire.calls import Need
 from workstead._wire.failures import refusal
@@ -65,6 +68,8 @@ class Visit(Caller):
         if actor and not token.admin:
             raise refusal("forbidden", "An agent's steps are recorded under its token's name. Give no actor.")
         self.name = name
+        if self.service.settings.url is None:
+            reached_at.set(f"{connection.scope['scheme']}://{connection.headers.get('host', '')}")
         self.occupant = Occupant(actor or token.name, () if token.read_only else token.backends)
 
     def lease(self, need: Need, **options: Any) -> AbstractAsyncContextManager[Hosted]:
@@ -75,7 +80,7 @@ class Visit(Caller):
         """On a thread, in the project's turn, if the token is still in force by then."""
         async with self.service.turns.turn(self.name.project):
             self.require_token_in_force()
-            return await self.service.turns.at_once(work)
+            return await self.service.turns.at_once(partial(copy_context().run, work))
 
     async def do(self, need: Need, work: Callable[[Hosted], _T]) -> _T:
         async with self.lease(need) as ws:
