@@ -52,6 +52,7 @@ class Line:
                     self._job._view.warden.authority.recorder.count("cpu_seconds", details[0])
                     return details[1:]
                 if (answer := answering(kind, details)) is not None:
+                    self.check_alive()  # a wait that the signal cut short has no answer that the script may go on with
                     worker.channel.send(*answer)
         except (EOFError, BrokenPipeError):
             self._worker = None
