@@ -9,9 +9,11 @@ demo:
 	@sh scripts/make-venv.sh .
 	$(BIN)/python examples/fix_a_bug.py
 
+# JOBS=1 runs one test at a time.
 test: lint
 	@sh scripts/install-system.sh test
-	$(BIN)/pytest
+	@$(BIN)/python -m compileall -q src  # or with PYTHONDONTWRITEBYTECODE, each of thousands of processes compiles it
+	$(BIN)/pytest -n $(or $(JOBS),3) --dist loadfile
 
 lint:
 	@sh scripts/make-venv.sh '.[all]'

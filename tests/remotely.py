@@ -26,7 +26,7 @@ WITHOUT_WS = {
     "test_the_main_job",
     "test_many_runs_wait_at_once_without_blocking_the_loop",
     "test_on_output_may_be_a_coroutine",
-    "test_with_asyncio",
+    "test_a_terminal_with_asyncio",
 }
 
 # A test that takes one of these reaches into the process that holds the workspace.

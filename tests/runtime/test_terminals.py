@@ -106,7 +106,7 @@ def test_what_has_no_terminal_says_so(ws):
     assert (refused.returncode, b"needs a terminal" in refused.stderr) == (125, True)
 
 
-def test_with_asyncio():
+def test_a_terminal_with_asyncio():
     async def job():
         async with workstead.aio.open("acme/async") as ws:
             run = await ws.runtime.exec("read; stty size", pty=True)
