@@ -18,7 +18,7 @@ import workstead
 from benchmarks.harness import Row, check
 from benchmarks.serving import Connection, Server, serving
 
-AGENTS, PROJECTS, PAUSE = 1000, 10, 12
+PROJECTS, PAUSE = 10, 12
 SECONDS = float(os.environ.get("LOAD_SECONDS", 300))
 SOURCE = "".join(f"def f{number}(x):\n    return x + {number}\n" for number in range(30))
 # By weight. About 15% of developers' tool calls need real Linux.
@@ -35,10 +35,10 @@ class Agent:
         self.errors: list[str] = []
         self._random = random.Random(number)
 
-    def work(self, server: Server, began: float) -> None:
+    def work(self, server: Server, began: float, seconds: float) -> None:
         with closing(Connection(server)) as connection:
             time.sleep(max(0, began + self._random.uniform(0, PAUSE) - time.monotonic()))
-            while time.monotonic() < began + SECONDS:
+            while time.monotonic() < began + seconds:
                 [kind], started = self._random.choices(list(MIX), list(MIX.values())), time.perf_counter()
                 try:
                     self._step(connection, kind, f"{len(self.times) + 1}\n")
@@ -76,7 +76,12 @@ class Agent:
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    home, agents = scratch / "home", [Agent(number) for number in range(AGENTS)]
+    yield from _crowd(scratch / "all", 1000, SECONDS)
+    yield from _crowd(scratch / "half", 500, SECONDS / 5)  # what a machine that falls behind can keep up with
+
+
+def _crowd(home: Path, size: int, seconds: float) -> Iterator[Row]:
+    agents = [Agent(number) for number in range(size)]
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))  # a connection for each agent
     for project in range(PROJECTS):
@@ -84,12 +89,12 @@ def rows(scratch: Path) -> Iterator[Row]:
             for path, text in ({f"src/m{number}.py": SOURCE for number in range(20)} | agents[0].files).items():
                 origin.fs.write_text(path, text)
             origin.save_template("base")
-    with serving(home) as server, ThreadPoolExecutor(AGENTS) as threads:
+    with serving(home) as server, ThreadPoolExecutor(size) as threads:
         with closing(Connection(server)) as connection:
             for agent in agents:
                 connection.send("PUT", agent.name, {"template": "base"})
         began, peak = time.monotonic() + 2, 0.0
-        working = [threads.submit(agent.work, server, began) for agent in agents]
+        working = [threads.submit(agent.work, server, began, seconds) for agent in agents]
         while wait(working, timeout=2).not_done:
             peak = max(peak, server.mebibytes())
         for each in working:
@@ -101,7 +106,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     for in_container, milliseconds in (each for agent in agents for each in agent.times):
         times[in_container].append(milliseconds)
     steps = len(times[False]) + len(times[True])
-    yield Row(f"{AGENTS:,} agents, {steps:,} steps: errors", len(errors), "steps", 0)
+    yield Row(f"{size:,} agents, {steps:,} steps: errors", len(errors), "steps", 0)
     yield Row("The same: lost after `kill -9`", sum(_lost(home, agent) for agent in agents), "files", 0)
     for kind, samples in (("all steps", times[False] + times[True]), ("container steps", times[True])):
         percentiles = statistics.quantiles(samples, n=100)

@@ -113,17 +113,21 @@ class Places(Generic[_T]):
         self._most_in_a_project = most_in_a_project
         self._is_live = is_live
         self._taken: dict[_T, str] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def take(self, project: str, thing: _T) -> None:
         with self._lock:
+            self.require_room(project)
+            self._taken[thing] = project
+
+    def require_room(self, project: str, promised: int = 0) -> None:
+        with self._lock:
             self._prune()
-            if sum(each == project for each in self._taken.values()) >= self._most_in_a_project:
+            if promised + sum(each == project for each in self._taken.values()) >= self._most_in_a_project:
                 problem = f"The project {project} is at its limit of {self._most_in_a_project:,}"
             elif len(self._taken) >= self._most:
                 problem = f"The server is at its limit of {self._most:,}"
             else:
-                self._taken[thing] = project
                 return
         raise refusal(f"too_many_{self._what}", f"{problem} {self._what} at once. Nothing was run: try again shortly.")
 

@@ -9,7 +9,7 @@ from workstead._errors import InvalidArgumentError, NotFoundError
 from workstead._runtime.output import Reader
 from workstead._runtime.result import OutputEvent
 from workstead._server import replies
-from workstead._server.runs import Kept, waker
+from workstead._server.runs import Kept, on_the_loop
 from workstead._server.visit import Visit
 
 _PATIENCE_SECONDS = 60  # how long a flood waits for a client that is connected but has stopped reading
@@ -20,7 +20,7 @@ class Follower:
         if not (match := re.fullmatch(r"(\d{1,18})-(\d{1,18})", place or "0-0")):
             raise InvalidArgumentError("Last-Event-ID is the id of an `output` event, such as 120-0.")
         self._news = asyncio.Event()
-        self._reader = Reader(int(match[1]), int(match[2]), waker(self._news), _PATIENCE_SECONDS)
+        self._reader = Reader(int(match[1]), int(match[2]), on_the_loop(self._news.set), _PATIENCE_SECONDS)
         self._has_joined = False
 
     @property

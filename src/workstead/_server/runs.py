@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from workstead._runtime.result import Result
 from workstead._runtime.run import Run
 from workstead._server.fairness import Places, Turns
 from workstead._server.hosted import Occupant
+from workstead._server.pace import Pace
 from workstead._wire.failures import refusal
 
 _KEPT_SECONDS = 600
@@ -55,17 +56,17 @@ class Kept:
 
     @cached_property
     def _ended(self) -> asyncio.Event:
-        self.run._call_when_done(waker(ended := asyncio.Event()))
+        self.run._call_when_done(on_the_loop((ended := asyncio.Event()).set))
         return ended
 
 
-def waker(event: asyncio.Event) -> Callable[[], None]:
-    """Sets the event from any thread."""
+def on_the_loop(action: Callable[[], None]) -> Callable[[], None]:
+    """What any thread can call in its place."""
     loop = asyncio.get_running_loop()
 
     def wake() -> None:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(event.set)
+            loop.call_soon_threadsafe(action)
 
     return wake
 
@@ -74,10 +75,24 @@ class Runs:
     def __init__(self, most: int, most_in_a_project: int) -> None:
         self.draining = False
         self._places = Places[Run]("runs", most, most_in_a_project, lambda run: not run.done)
+        self._pace = Pace()
         self._kept: dict[tuple[Name, str], Kept] = {}
         self._ended: OrderedDict[tuple[Name, str], tuple[float, int]] = OrderedDict()  # when, and its bytes
         self._ended_bytes = 0
         self._lock = threading.Lock()
+
+    async def in_turn(self, project: str, start: Callable[[], Awaitable[Kept]]) -> Kept:
+        """Runs that wait count toward their project's limit, so that one too many is refused at once."""
+        if waiting := self._pace.waiting(project):
+            self._places.require_room(project, waiting)
+        end_turn = await self._pace.turn(project)
+        try:
+            kept = await start()
+        except BaseException:
+            end_turn()
+            raise
+        kept.run._call_when_done(on_the_loop(end_turn))
+        return kept
 
     def admit(self, name: Name, occupant: Occupant, run: Run, request: Request) -> None:
         """Every run comes by here before it starts, whichever route or tool asked for it."""

@@ -1,13 +1,16 @@
 """Listen, serve, and drain."""
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import os
 import resource
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from types import FrameType
 
 import uvicorn
@@ -20,13 +23,15 @@ from workstead._server.tokens import is_root
 
 _SHORTEST_PUBLIC_SECRET = 20
 _MOST_DESCRIPTORS = 65536
+_DESCRIPTORS_A_WORKSPACE = 8  # five of its own, and room for connections and runs
 _LAST_REQUESTS_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # longer than an agent thinks, and than proxies keep theirs
 
 
 def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> None:
     secret = os.environ.get("WORKSTEAD_TOKEN", "").strip() or None
-    service = Service(home, settings, secret)
+    most_open = min(settings.max_open, _allow_more_descriptors() // _DESCRIPTORS_A_WORKSPACE)
+    service = Service(home, replace(settings, max_open=most_open), secret)
     with listen(settings.host, settings.port) as listener, listen(settings.host, settings.preview_port) as second:
         service.previews.listener = second
         address, port = listener.getsockname()[:2]
@@ -37,12 +42,12 @@ def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> N
             )
         local = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         service.url = (settings.url or local).rstrip("/")
-        _allow_more_descriptors()
         server = _Server(service)
         if secret is None and not any(map(is_root, service.tokens.list())):
             say(f"The admin token, shown only this once: {service.tokens.create(name='admin', admin=True).secret}")
         service.lines.take_over()
         logging.getLogger("workstead.server").info("Serving %s at %s", service.home.path, local)
+        gc.freeze()  # the libraries' objects last, and going over them would be much of each collection's pause
         with service.metrics.watching():
             server.run([listener])
 
@@ -57,12 +62,13 @@ def listen(host: str, port: int) -> socket.socket:
         raise UnavailableError(f"Cannot listen on {host}, port {port}: {cause}. Choose another.") from None
 
 
-def _allow_more_descriptors() -> None:
-    """Each open workspace holds several, and the usual allowance is 1,024."""
+def _allow_more_descriptors() -> int:
+    """The usual allowance is 1,024. Returns the one now in force."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):
         wanted = _MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MOST_DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] % sys.maxsize  # no limit reads as -1
 
 
 class _Server(uvicorn.Server):

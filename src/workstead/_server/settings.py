@@ -17,7 +17,7 @@ class Settings:
     preview_url: str | None = _option(None, "where a proxy offers previews, such as https://*.example.net", "URL")
     preview_expires: float = _option(86400.0, "seconds that a preview's URL lasts", "S")
     isolation: str | None = _option(None, "gvisor puts every container under it, whatever its settings", "LEVEL")
-    max_open: int = _option(512, "workspaces that are kept open")
+    max_open: int = _option(1024, "workspaces that are kept open")
     hibernate_after: float = _option(300.0, "idle seconds after which a workspace is closed", "S")
     archive_to: str | None = _option(None, "a bucket or folder that idle workspaces are moved to", "URL")
     archive_after: float = _option(604800.0, "seconds from its closing until a workspace is moved there", "S")

@@ -89,7 +89,9 @@ async def start_run(
     # The id comes from the key, so that history itself remembers it, through restarts too.
     id = None if idempotency_key is None else id_for(idempotency_key)
     async with nullcontext() if id is None else _keyed.setdefault((visit.name, id), asyncio.Lock()):
-        kept = await visit.do("write", lambda ws: _start(visit, ws, body, id, follower))
+        kept = await visit.service.runs.in_turn(
+            visit.name.project, lambda: visit.do("write", lambda ws: _start(visit, ws, body, id, follower))
+        )
     if follower:
         return Streamed(_events(visit, kept, follower))
     answer = await _answer(visit, kept, wait)

@@ -56,7 +56,7 @@ class Launch:
             options += ["--perms", "0400", "--file", self.descriptor_of(data), f"/secrets/{name}"]
         options += [*_mounts(walls, harness.shared_memory), *self.options, "--remount-ro", "/dev", "--remount-ro", "/"]
         # Options go by descriptor, to keep the host's paths out of the process list.
-        arguments = self.descriptor_of(b"".join(os.fsencode(option) + b"\0" for option in options))
+        arguments = self.descriptor_of(os.fsencode("\0".join([*options, ""])))
         return subprocess.Popen(
             [*_preamble(harness.cgroups), shutil.which("bwrap") or "bwrap", "--args", arguments, *command],
             stdin=stdin,

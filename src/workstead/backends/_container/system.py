@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,9 +73,8 @@ def host_system(home: Path) -> System:
             mounts += ["--symlink", os.readlink(folder), folder]
         elif os.path.isdir(folder):
             mounts += ["--ro-bind", folder, folder]
-    for pattern in _PUBLIC_IN_ETC:
-        for path in filter(os.path.exists, glob.glob(f"/etc/{pattern}")):
-            mounts += ["--ro-bind", path, path]
+    for path in filter(os.path.exists, _public_in_etc(os.stat("/etc").st_ctime_ns)):
+        mounts += ["--ro-bind", path, path]
     for folder in [*_PRIVATE_IN_USR, *([str(home)] if home.is_relative_to("/usr") else [])]:
         if not os.path.islink(folder) and os.path.isdir(folder) and _has_entries(folder):
             mounts += hidden(folder)
@@ -97,6 +96,13 @@ def host_system(home: Path) -> System:
     if git := next(filter(_is_visible, ("/usr/local/bin/git", "/usr/bin/git")), None):
         files[f"{OWN}/git/bin/git"] = git_script(git)
     return System(mounts, files, python)
+
+
+@lru_cache(1)
+def _public_in_etc(_changed_at: int) -> list[str]:
+    """Listing the folder would be a tenth of the host's work for each start."""
+    patterns = [f"/etc/{each}" for each in _PUBLIC_IN_ETC]
+    return [path for pattern in patterns for path in (glob.glob(pattern) if "*" in pattern else [pattern])]
 
 
 def own_files(home: Path, bundles: Iterable[Path] = ()) -> dict[str, bytes]:
