@@ -103,3 +103,24 @@ def test_a_lost_layer_is_refused_by_name(ws, home):
         workstead.open("acme/new", template="base")
     ws.save_template("base")
     workstead.open("acme/new", template="base").close()
+
+
+@pytest.mark.parametrize("is_collected", [False, True])
+def test_a_fork_can_start_at_an_earlier_point(ws, is_collected):
+    ws.run("mkdir d; echo base > d/kept; echo base > gone; ln d/kept twin")
+    with ws.fork("acme/child") as child:
+        step, then = child.run("echo longer >> twin; rm gone; echo 1 > new"), stored_tree(child)
+        size = child.usage().stored_bytes
+        child.run("rm -r d; echo again > gone; echo 22222 > new")
+        child.fork("acme/later").close()  # its layer is of a later point, so it cannot be built on
+        child.history.snapshot("then", at=step.id)
+        if is_collected:
+            workstead.Home().gc(keep_steps=0, keep_seconds=0)
+        with child.fork("acme/earlier", at="then" if is_collected else step.id) as earlier:
+            assert (stored_tree(earlier), earlier.usage().stored_bytes) == (then, size)
+        with child.fork("acme/present") as present:
+            assert stored_tree(present) == stored_tree(child)
+        with pytest.raises(workstead.NotFoundError, match="no snapshot or step 'never'"):
+            child.fork("acme/nowhere", at="never")
+    assert workstead.Home().fsck("acme/earlier") == []
+    assert "acme/nowhere" not in workstead.Home().list()

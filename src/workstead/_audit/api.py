@@ -53,14 +53,12 @@ class Audit:
         limit: int | None = None,
     ) -> list[AuditRecord]:
         """Those that match, oldest first. `since` is in seconds since the epoch, and `limit` keeps the newest."""
-        matches, log = _matcher(since, op, outcome, run), self._log
+        matches = _matcher(since, op, outcome, run)
         _require_number("limit", limit, int)
+        if limit is not None:
+            return list(itertools.islice(self._newest(None, since, op, outcome, run), min(limit, sys.maxsize)))[::-1]
         self._catch_up()
-        if limit is None:
-            return list(_expanded(filter(matches, Cursor(log, 0).events())))
-        events = filter(None, (event_of(log, line) for line in log.lines_backwards(log.end())))
-        newest = (record for event in filter(matches, events) for record in reversed(list(records_of(event))))
-        return list(itertools.islice(newest, min(limit, sys.maxsize)))[::-1]
+        return list(_expanded(filter(matches, Cursor(self._log, 0).events())))
 
     def alerts(self, *, since: float | None = None, limit: int | None = None) -> list[AuditRecord]:
         """The records whose `op` is `alert`. Their `detail` says what happened."""
@@ -94,6 +92,17 @@ class Audit:
                 found.drain()
                 found = settled(Outbox(found.store.database).state())
         return verify(self._log, found, known)
+
+    def _newest(
+        self, before: int | None, since: float | None, op: str | None, outcome: Outcome | None, run: str | None
+    ) -> Iterator[AuditRecord]:
+        """Backwards from the end, or from the record before the `seq` given."""
+        matches, log = _matcher(since, op, outcome, run), self._log
+        self._catch_up()
+        lines = log.lines_backwards(log.end() if before is None else log.offset_past(before))
+        events = filter(matches, filter(None, (event_of(log, line) for line in lines)))
+        records = (record for event in events for record in reversed(list(records_of(event))))
+        return (record for record in records if before is None or record.seq < before)
 
     def _catch_up(self) -> None:
         with self._visit() as found:

@@ -69,6 +69,15 @@ class Log:
                 high = middle
         return found
 
+    def offset_past(self, seq: int) -> int:
+        """The start of the first line that begins after the record `seq`, or the end."""
+        offset = self.offset_before(seq)
+        for line in self.lines(offset, self.end()):
+            if (event := parsed(line)) and event["seq"] > seq:
+                break
+            offset += len(line)
+        return offset
+
     def lines(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """Each with its newline, but for a last one that is torn or still being written."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:

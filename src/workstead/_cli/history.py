@@ -89,6 +89,7 @@ def restore(options: Namespace) -> None:
     "keep this point until it is deleted, and print its id",
     NAME,
     argument("label", metavar="LABEL", nargs="?"),
+    argument("--at", metavar="STEP", help="keep the point just after that step instead"),
     argument("--list", action="store_true", help="list the snapshots instead"),
     argument("--delete", action="store_true", help="delete the snapshot LABEL instead"),
     JSON,
@@ -100,7 +101,7 @@ def snapshot(options: Namespace) -> None:
         if options.delete:
             ws.history.delete_snapshot(options.label)
         elif not options.list:
-            (print_json if options.json else print)(ws.history.snapshot(options.label))
+            (print_json if options.json else print)(ws.history.snapshot(options.label, at=options.at))
         elif options.json:
             print_json([found._asdict() for found in ws.history.snapshots()])
         else:

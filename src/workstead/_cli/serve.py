@@ -11,7 +11,7 @@ from workstead._errors import InvalidArgumentError, UnavailableError
 from workstead._server.settings import Settings
 
 _TYPES = {"N": int, "P": int, "S": float, "SIZE": size}
-_MAY_BE_ZERO = ("port", "preview_port", "drain", "hibernate_after")
+_MAY_BE_ZERO = ("port", "preview_port", "drain", "hibernate_after", "keep_killed")
 
 
 def _flags() -> list[Argument]:
@@ -41,7 +41,7 @@ def serve(options: Namespace) -> None:
         raise InvalidArgumentError("--url is a whole URL, such as https://workstead.example.com.")
     if options.archive_to is None and options.archive_after != Settings.archive_after:
         raise InvalidArgumentError("--archive-after does nothing without --archive-to. Give that too.")
-    if not all(map(find_spec, ("fastapi", "uvicorn", "mcp", "prometheus_client", "websockets"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "mcp", "prometheus_client", "python_multipart", "websockets"))):
         raise UnavailableError("The server is an extra. Install it: `pip install 'workstead[server]'`.")
     from workstead._server.serving import serve
 

@@ -30,11 +30,14 @@ def delete(options: Namespace) -> None:
     argument("name", metavar="ORIGIN", help="a workspace; with --template, a template of NEW's project"),
     argument("new", metavar="NEW"),
     argument("--template", action="store_true", help="ORIGIN is a template"),
+    argument("--at", metavar="POINT", help="start with ORIGIN's files at a step or a snapshot"),
 )
 def fork(options: Namespace) -> None:
+    if options.template and options.at is not None:
+        raise InvalidArgumentError("A template has no history, so --at does not go with --template.")
     if not options.template:
         with workspace(options) as ws, working("Forking"):
-            ws.fork(options.new).close()
+            ws.fork(options.new, at=options.at).close()
     elif options.client:
         with suppress(NotFoundError), options.client.open(options.new, create=False):
             raise already_exists(Name.parse(options.new))

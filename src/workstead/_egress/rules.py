@@ -96,12 +96,14 @@ class Rules:
     def names_port(self, target: Target) -> bool:
         return any(rule.port is not None and rule.covers(target) for rule in self._allow)
 
+    def denying(self, target: Target) -> list[Rule]:
+        hosts: Sequence[Host] = [target.host] if isinstance(target.host, str) else forms_of(target.host)
+        return [rule for rule in self._deny if any(rule.covers(Target(host, target.port)) for host in hosts)]
+
     def _check_not_denied(self, asked: Target, reached: Target) -> None:
-        hosts: Sequence[Host] = [reached.host] if isinstance(reached.host, str) else forms_of(reached.host)
-        for rule in self._deny:
-            if any(rule.covers(Target(host, reached.port)) for host in hosts):
-                how = "is" if asked == reached else "has an address that is"
-                raise RefusalError(f"{asked} {how} on this workspace's deny list", f"The rule is {str(rule)!r}.")
+        if rules := self.denying(reached):
+            how = "is" if asked == reached else "has an address that is"
+            raise RefusalError(f"{asked} {how} on this workspace's deny list", f"The rule is {str(rules[0])!r}.")
 
     def _check_internal(self, target: Target, address: Address) -> None:
         if (kind := kind_of(address)) is None:

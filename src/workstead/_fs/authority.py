@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from workstead._audit.recorder import Entry, Recorder
 from workstead._errors import UnavailableError
-from workstead._fs.paths import to_text
+from workstead._fs.paths import USER_HOME_SETTING, to_text
 from workstead._policy import review
 from workstead._policy.gate import FileEvent, Gate, GateRefusedError
 from workstead._policy.refusals import RefusedError, denied_by_gate, run_too_large
@@ -44,6 +44,10 @@ class Authority:
     def refresh_if_old(self) -> None:
         if time.monotonic() - self._seen_at > _FRESH_SECONDS:
             self.refresh()
+
+    @property
+    def has_user_home(self) -> bool:
+        return bool(self.store.setting(USER_HOME_SETTING))
 
     @property
     def lacks_gate(self) -> bool:

@@ -12,6 +12,9 @@ HOME = b"/home/agent"
 SCRATCH = b"/tmp"
 DURABLE_TREES = (WORKSPACE, HOME)
 TREES = (*DURABLE_TREES, SCRATCH)
+# E2B's home and working directory. In a workspace with the setting, it is a second name for /workspace.
+USER_HOME = b"/home/user"
+USER_HOME_SETTING = "user_home"
 
 NAME_MAX = 255
 PATH_MAX = 4095
@@ -42,6 +45,11 @@ def is_within(path: bytes, directory: bytes) -> bool:
 def is_allowed(path: bytes) -> bool:
     """Whether a normalised absolute path lies in one of the agent's trees."""
     return any(is_within(path, tree) for tree in TREES)
+
+
+def in_user_home(path: bytes) -> bytes:
+    """The second name of a normalised path in /workspace. Any other stays as it is."""
+    return USER_HOME + path.removeprefix(WORKSPACE) if is_within(path, WORKSPACE) else path
 
 
 def outside(path: bytes) -> OSError:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from workstead._fs.allowance import Allowance
 from workstead._fs.authority import Warden
 from workstead._fs.mounts import Mounts
-from workstead._fs.paths import is_within
+from workstead._fs.paths import USER_HOME, is_within
 from workstead._fs.scratch import Scratch
 from workstead._fs.secret_files import SECRETS, SecretFiles
 from workstead._fs.view import View
@@ -133,6 +133,8 @@ class PolicedView(View):
     def _step(self, here: Spot, name: bytes) -> Spot:
         if self._secret_files is not None and here.path + b"/" + name == SECRETS:
             return Spot(SECRETS, here.given, self._secret_files, here.node, name, self._secret_files.root)
+        if here.path + b"/" + name == USER_HOME and self._authority.has_user_home:
+            here, name = here._replace(path=b"", found=self.stage.root), b"workspace"
         return self._concealed(super()._step(here, name))
 
     def _require_changeable(self, spot: Spot, *, in_parent: bool = False) -> None:

@@ -106,8 +106,11 @@ class History:
         """Save what container runs in progress have written so far, so that `ws.fs` sees it. Each stays one step."""
         self._ledger.before_access(Errand.CHECKPOINT)
 
-    def snapshot(self, label: str | None = None) -> str:
-        """Keep this point until it is deleted, and return its id. Of a run in progress it has only checkpoints."""
+    def snapshot(self, label: str | None = None, *, at: str | None = None) -> str:
+        """Keep this point, or the point `at`, until it is deleted, and return its id.
+
+        Of a run in progress it has only checkpoints.
+        """
         if label is not None and not (
             isinstance(label, str) and 0 < len(label) <= _LONGEST_LABEL and label.isprintable()
         ):
@@ -115,7 +118,8 @@ class History:
         with self._ledger.undisturbed(), self._store.exclusive():
             if label is not None and (self._store.snapshots.find(label) or self._store.steps.with_id(label)):
                 raise InvalidArgumentError(f"The label {label!r} is taken. Choose another, or delete that snapshot.")
-            snapshot = SnapshotRecord(StepRecord.new_id(), label, self._store.steps.head(), time.time())
+            revision = self._store.steps.head() if at is None else self._revision(at)
+            snapshot = SnapshotRecord(StepRecord.new_id(), label, revision, time.time())
             self._store.snapshots.add(snapshot)
         return snapshot.id
 

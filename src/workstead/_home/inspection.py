@@ -16,10 +16,19 @@ from workstead._home.names import Name
 
 
 def usage(layout: Layout, name: Name) -> metering.Usage:
+    return use_of(layout, name)[0]
+
+
+def use_of(layout: Layout, name: Name) -> tuple[metering.Usage, float | None]:
+    """With the time of its last step or the start of its last run, if it has had one."""
     with _visiting(layout, name) as found:
         if isinstance(found, Marker):
-            return metering.usage_from(found.counters, found.stored_bytes)
-        return metering.usage(found)
+            return metering.usage_from(found.counters, found.stored_bytes), found.last_step or None
+        times = [
+            *(step.at for step in found.store.steps.before(None, 1)),
+            *(run.at for run in found.store.running.all()),
+        ]
+        return metering.usage(found), max(times, default=None)
 
 
 def health(layout: Layout, name: Name) -> metering.Health:

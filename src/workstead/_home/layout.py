@@ -49,12 +49,13 @@ class Layout:
         names = (Name(folder.parent.name, folder.name) for folder in folders)
         return sorted(name for name in names if all(map(is_valid_part, name)))
 
-    def page(self, project: str | None, after: Name | None, limit: int) -> list[Name]:
+    def page(self, project: str | None, after: Name | None, limit: int, containing: str = "") -> list[Name]:
         """Some of `names`, without a look into every folder."""
         top, found = self.path / "workspaces", list[Name]()
         for each in sorted(valid_names_in(top)) if project is None else filter(is_valid_part, [project]):
             if len(found) < limit and (after is None or each >= after.project):
                 names = (Name(each, name) for name in valid_names_in(top / each))
+                names = (name for name in names if not containing or containing.lower() in str(name).lower())
                 found += heapq.nsmallest(limit - len(found), (name for name in names if after is None or name > after))
         return found
 

@@ -24,7 +24,7 @@ from workstead._store.schema import FORMAT_VERSION
 Settings = dict[str, Any]
 
 # A fork starts with its origin's files and these. Not `ttl`, since nothing is deleted unasked.
-_INHERITED = ("backends", "egress", "gated", "git_remotes", "mounts", "policy")
+_INHERITED = ("backends", "egress", "gated", "git_remotes", "mounts", "policy", "user_home")
 
 
 class Templates:
@@ -38,10 +38,10 @@ class Templates:
         lock.acquire(shared=not alone)
         return lock
 
-    def frozen(self, store: Store) -> Settings:
-        """The settings of a workspace that starts as `store` is now. Call this while holding the layers."""
+    def frozen(self, store: Store, revision: int | None = None) -> Settings:
+        """The settings of a workspace that starts as `store` is, or was. Call this while holding the layers."""
         with self._layout.workbench() as bench:
-            start = freeze(store, self._layout.layers, bench / "layer.db", self._publish)
+            start = freeze(store, self._layout.layers, bench / "layer.db", self._publish, revision)
         return start | {key: value for key in _INHERITED if (value := store.setting(key)) is not None}
 
     def save(self, name: Name, settings: Settings) -> None:

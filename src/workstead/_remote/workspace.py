@@ -61,8 +61,8 @@ class RemoteWorkspace(Workspace):
     def unexpose(self, port: int) -> None:
         self._link.ask("POST", "/unexpose", {"port": plain("port", port)})
 
-    def fork(self, name: str) -> Workspace:
-        self._link.ask("POST", "/fork", {"name": str(parsed := Name.parse(name))})
+    def fork(self, name: str, *, at: str | None = None) -> Workspace:
+        self._link.ask("POST", "/fork", {"name": str(parsed := Name.parse(name)), "at": at})
         link = self._link.to_workspace(parsed, self._actor)
         return RemoteWorkspace(link, self._actor, link.ask("GET", "", query={"tools": True}))
 

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 import workstead
 from workstead import InvalidArgumentError, __version__
+from workstead._server.e2b.app import E2bDoor
 from workstead._server.gatekeeper import Gatekeeper, cause_of
 from workstead._server.observer import Observer
 from workstead._server.replies import Failed, failed, reply
@@ -18,14 +19,18 @@ from workstead._server.routes import (
     audit,
     calls,
     cloning,
+    console,
     files,
     home,
+    hosts,
     links,
+    listing,
     mcp,
     metrics,
     previews,
     runs,
     terminals,
+    timeline,
     tools,
     transfer,
     workspaces,
@@ -42,13 +47,17 @@ _ROUTERS = (
     workspaces,
     calls,
     audit,
+    timeline,
+    hosts,
     terminals,
     transfer,
     links,
     previews,
     cloning,
+    listing,
     home,
     metrics,
+    console,
 )
 
 
@@ -57,7 +66,8 @@ def build(service: Service) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         tidying = asyncio.create_task(service.keep_tidy())
         try:
-            async with service.archiver.running() if service.archiver else nullcontext(), service.previews.serving():
+            archiving = service.archiver.running() if service.archiver else nullcontext()
+            async with archiving, service.previews.serving(), service.sandboxes.running():
                 yield
         finally:
             tidying.cancel()
@@ -78,6 +88,7 @@ def build(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(Gatekeeper, service=service)
+    app.add_middleware(E2bDoor, service=service)
     app.add_middleware(Observer, metrics=service.metrics, lines=service.lines)  # the last added is the first passed
     for module in _ROUTERS:
         app.include_router(module.router)

@@ -23,6 +23,10 @@ class Follower:
         self._reader = Reader(int(match[1]), int(match[2]), on_the_loop(self._news.set), _PATIENCE_SECONDS)
         self._has_joined = False
 
+    @classmethod
+    def from_now(cls, kept: Kept) -> "Follower":
+        return cls("{stdout.total}-{stderr.total}".format_map(kept.run._output._buffers))
+
     @property
     def place(self) -> str:
         return f"{self._reader.offsets['stdout']}-{self._reader.offsets['stderr']}"

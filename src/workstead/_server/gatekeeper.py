@@ -5,23 +5,26 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workstead._errors import Error
 from workstead._server.json_bound import MOST_VALUES, JsonBound
 from workstead._server.replies import failed, failure_of
 from workstead._server.service import Service
-from workstead._server.tokens import is_root, require_reach
+from workstead._server.tokens import handle_of, is_root, require_reach
 from workstead._wire.failures import refusal
+from workstead._wire.tokens import Token
 
 TOKEN_PROTOCOL = "bearer."  # a browser's WebSocket can set no header but its subprotocols
 
 # These take no bearer token: they hold nothing private, or check a signature or credentials of their own.
-_PUBLIC = re.compile(r"/healthz|/openapi\.json|/links/.*|/git/.*")
+_PUBLIC = re.compile(r"/|/console/[^/]*|/healthz|/openapi\.json|/links/.*|/git/.*")
 _IN_A_WORKSPACE = re.compile(r"/v1/workspaces/([^/]*)/([^/]*)(/files/|/import$)?")
 _NOT_JSON = re.compile(r"/v1/workspaces/[^/]*/[^/]*/(files/|import$|runs/[^/]*/stdin$)|/git/")
 _HELD_BY_AN_UPLOAD = 1 << 20  # the rest has gone to the disk
@@ -31,6 +34,15 @@ _GUARDS = (
     (b"content-security-policy", b"default-src 'none'; sandbox"),
     (b"cache-control", b"no-store"),
 )
+
+
+class Ticket(NamedTuple):
+    """Who sent a request, and what kind of body it may have."""
+
+    token: Token | None  # None on a public route
+    project: str  # the one that it names, if any
+    is_upload: bool
+    is_json: bool
 
 
 class Gatekeeper:
@@ -54,7 +66,10 @@ class Gatekeeper:
 
         try:
             with ExitStack() as held:
-                await self._app(scope, _bounded(scope, receive, self._admit(scope, held)), guarded)
+                ticket = await self._identify(scope, headers := Headers(scope=scope))
+                check = self._admit(scope, ticket, held)
+                check(int(headers.get("content-length", 0)))
+                await self._app(scope, _bounded(receive, check, ticket.is_json), guarded)
         except ClientDisconnect:
             return
         except asyncio.CancelledError:
@@ -62,28 +77,34 @@ class Gatekeeper:
                 raise
             if not has_answered:  # not `shutting_down`, which says that nothing was done
                 cut = refusal("unavailable", "The server shut down during this request. Check whether it was done.")
-                await failed(cut, self._service.home.path)(scope, receive, guarded)
+                await self._failed(cut, scope)(scope, receive, guarded)
         except Exception as error:
             if not has_answered:
-                await failed(error, self._service.home.path)(scope, receive, guarded)
+                await self._failed(error, scope)(scope, receive, guarded)
             elif isinstance(error, Error):  # the answer is left unfinished, which cuts the connection
                 failure_of(error, self._service.home.path)
             else:
                 raise
 
-    def _admit(self, scope: Scope, held: ExitStack) -> Callable[[int], None]:
-        """Returns a check of how large its body is known to be."""
-        service, headers, place = self._service, Headers(scope=scope), _IN_A_WORKSPACE.match(scope["path"])
-        is_upload, hold = bool(place and place[3]), None
+    async def _identify(self, scope: Scope, headers: Headers) -> Ticket:
+        token, place = None, _IN_A_WORKSPACE.match(scope["path"])
         if not _PUBLIC.fullmatch(scope["path"]):
-            scope["secret"] = _secret(scope, headers)
-            scope["token"] = token = service.tokens.recognise(scope["secret"])
-            scope["recognised_at"] = time.monotonic()
-            if not is_root(token):
-                service.rates.take(token.id)
-                hold = held.enter_context(service.loads.carrying(token.project or (place[1] if place else "")))
+            scope["token"] = token = self._service.tokens.recognise(secret := _secret(scope, headers))
+            scope["secret"], scope["handle"] = secret, handle_of(secret)
             if place:
                 require_reach(token, place[1], place[2])
+        return Ticket(token, place[1] if place else "", bool(place and place[3]), not _NOT_JSON.match(scope["path"]))
+
+    def _failed(self, error: Exception, scope: Scope) -> Response:
+        return failed(error, self._service.home.path)
+
+    def _admit(self, scope: Scope, ticket: Ticket, held: ExitStack) -> Callable[[int], None]:
+        """Returns a check of how large its body is known to be."""
+        service, token, is_upload, hold = self._service, ticket.token, ticket.is_upload, None
+        scope["recognised_at"] = time.monotonic()
+        if token and not is_root(token):
+            service.rates.take(token.id)
+            hold = held.enter_context(service.loads.carrying(token.project or ticket.project))
         most = service.settings.max_upload if is_upload else service.settings.max_body
 
         def check(size: int) -> None:
@@ -92,7 +113,6 @@ class Gatekeeper:
             if hold:
                 hold(min(size, _HELD_BY_AN_UPLOAD) if is_upload else size)
 
-        check(int(headers.get("content-length", 0)))
         return check
 
 
@@ -106,8 +126,8 @@ def _secret(scope: Scope, headers: Headers) -> str:
     raise refusal("unauthorized", "The request has no token. Give the server's, such as in $WORKSTEAD_TOKEN.")
 
 
-def _bounded(scope: Scope, receive: Receive, check: Callable[[int], None]) -> Receive:
-    size, values = 0, None if _NOT_JSON.match(scope["path"]) else JsonBound()
+def _bounded(receive: Receive, check: Callable[[int], None], is_json: bool) -> Receive:
+    size, values = 0, JsonBound() if is_json else None
 
     async def counting() -> Message:
         nonlocal size

@@ -13,6 +13,7 @@ from workstead._home.home import Home
 from workstead._home.names import Name
 from workstead._runtime.backend import Backend
 from workstead._server.archiver import Archiver
+from workstead._server.e2b.sandboxes import Sandboxes
 from workstead._server.fairness import Loads, Places, Rates, Turns
 from workstead._server.hosted import Hosted, Occupant
 from workstead._server.logs import Lines
@@ -48,6 +49,7 @@ class Service:
         self.metrics = Metrics(self)
         self.lines = Lines(self.home.path, admin_secret)
         self.previews = Previews(self)
+        self.sandboxes = Sandboxes(self)
         self.stopping = asyncio.Event()  # every run has ended, so endless streams should too
 
     def lease(

@@ -21,6 +21,7 @@ class Settings:
     hibernate_after: float = _option(300.0, "idle seconds after which a workspace is closed", "S")
     archive_to: str | None = _option(None, "a bucket or folder that idle workspaces are moved to", "URL")
     archive_after: float = _option(604800.0, "seconds from its closing until a workspace is moved there", "S")
+    keep_killed: float = _option(86400.0, "idle seconds for which a killed E2B sandbox's workspace is kept", "S")
     max_body: int = _option(64 << 20, "the largest request, uploads aside", "SIZE")
     max_upload: int = _option(10 << 30, "the largest upload", "SIZE")
     rate: int = _option(200, "requests a second for each token that has a scope or is an agent's")

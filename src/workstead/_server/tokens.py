@@ -84,11 +84,18 @@ class Tokens:
         sync(self._folder)
 
     def recognise(self, secret: str) -> Token:
-        digest = _digest(secret)
-        if self._admin_digest and hmac.compare_digest(digest, self._admin_digest):
+        return self._by_digest(_digest(secret))
+
+    def with_handle(self, handle: str) -> Token:
+        """One that was recognised before, if it is still in force."""
+        return self._by_digest(handle)
+
+    def _by_digest(self, digest: str) -> Token:
+        """Or by as much of its start as is given."""
+        if self._admin_digest and hmac.compare_digest(digest, self._admin_digest[: len(digest)]):
             return Token("environment", "admin", admin=True)
         saved = self._load(digest[:16])
-        if saved is None or not hmac.compare_digest(digest, saved[0]):
+        if saved is None or not hmac.compare_digest(digest, saved[0][: len(digest)]):
             raise refusal("unauthorized", "The server does not know this token, or it was revoked. Get a new one.")
         if _has_expired(saved[1]):
             raise refusal("unauthorized", "This token has expired. Get a new one.")
@@ -105,6 +112,11 @@ class Tokens:
             return None
         except (ValueError, KeyError, TypeError):
             raise FormatError(f"The token {id} is damaged. Revoke it, and make another.") from None
+
+
+def handle_of(secret: str) -> str:
+    """Names a token without its secret. It proves nothing, so never take one from a caller."""
+    return _digest(secret)[:16]
 
 
 def is_root(token: Token) -> bool:

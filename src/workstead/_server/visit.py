@@ -38,7 +38,7 @@ class Caller:
     def __init__(self, connection: HTTPConnection) -> None:
         self.service: Service = connection.app.state.service
         self.token: Token = connection.scope["token"]
-        self._secret: str = connection.scope["secret"]
+        self.handle: str = connection.scope["handle"]
         self._recognised_at: float = connection.scope["recognised_at"]
         self.require_token_in_force()  # its body may have been slow to come
         _refuse_unknown_parameters(connection)
@@ -49,7 +49,7 @@ class Caller:
     def require_token_in_force(self) -> None:
         """For a request that may have outlasted it."""
         if (now := time.monotonic()) - self._recognised_at >= _TRUSTED_SECONDS:
-            self.service.tokens.recognise(self._secret)
+            self.service.tokens.with_handle(self.handle)
             self._recognised_at = now
 
     def project(self, asked: str | None) -> str | None:

@@ -8,20 +8,23 @@ from typing import Any
 from workstead._store.layers import layer_path, open_layers, write_layer
 from workstead._store.store import Store
 from workstead._store.touched import touched_between
+from workstead._store.tree import Tree
 
 MOST_LAYERS = 4  # a missed look-up asks each one
 
 
-def freeze(store: Store, folder: Path, draft: Path, publish: Callable[[Path], str]) -> dict[str, Any]:
-    """The settings of a database that starts as this one is now: its `layers`, top first, and their `bytes`.
+def freeze(
+    store: Store, folder: Path, draft: Path, publish: Callable[[Path], str], revision: int | None = None
+) -> dict[str, Any]:
+    """The settings of a database that starts as this one is now, or was at a pinned `revision`.
 
-    A new layer is written at `draft`, and `publish` moves it into `folder` and returns its digest. The caller
-    keeps layers from being deleted until something names these.
+    They are its `layers`, top first, and their `bytes`. A new layer is written at `draft`, and `publish` moves it into
+    `folder` and returns its digest. The caller keeps layers from being deleted until something names these.
     """
     with store.pin(), ExitStack() as stack:
-        tree = store.tree()
-        size = store.steps.bytes_at(tree.revision)
-        digests, since = _starting_point(store, folder)
+        tree = store.tree(revision)
+        size = _bytes_in(store, tree)
+        digests, since = _starting_point(store, folder, tree.revision)
         touched = touched_between(store.database, since, tree.revision) if digests else None
         if touched is not None and not touched.entries and not touched.inodes:
             return {"layers": digests, "bytes": size}
@@ -32,13 +35,25 @@ def freeze(store: Store, folder: Path, draft: Path, publish: Callable[[Path], st
             below, digests = below[-1:], digests[-1:]
         write_layer(draft, tree, below, touched)
         digests = [publish(draft), *digests]
-    store.set_setting("frozen", {"layers": digests, "revision": tree.revision})
+    if revision is None:
+        store.set_setting("frozen", {"layers": digests, "revision": tree.revision})
     return {"layers": digests, "bytes": size}
 
 
-def _starting_point(store: Store, folder: Path) -> tuple[list[str], int]:
-    """The last freeze, if its layers and its revision are both still there; else what the workspace began as."""
+def _bytes_in(store: Store, tree: Tree) -> int:
+    """A snapshot can outlive its step, which held the figure."""
+    if tree.revision > store.horizon:
+        return store.steps.bytes_at(tree.revision)
+    head = store.tree()
+    changed = touched_between(store.database, tree.revision, head.revision).inodes
+    then, now = (sum(node.size for node in map(each.node, changed) if node) for each in (tree, head))
+    return store.steps.bytes_at(head.revision) + then - now
+
+
+def _starting_point(store: Store, folder: Path, revision: int) -> tuple[list[str], int]:
+    """The last freeze, if it is no later and its layers and revision are still there; else what the store began as."""
     last = store.setting("frozen")
-    if last and last["revision"] >= store.horizon and all(layer_path(folder, d).exists() for d in last["layers"]):
+    is_in_reach = last and store.horizon <= last["revision"] <= revision
+    if is_in_reach and all(layer_path(folder, digest).exists() for digest in last["layers"]):
         return last["layers"], last["revision"]
     return store.layer_digests, 0

@@ -68,6 +68,18 @@ class Steps:
         clause = "WHERE revision < ? AND changed >= ? ORDER BY revision DESC LIMIT ?"
         return self._select(clause, LIVE if revision is None else revision, changed_only, count, output="x'', x''")
 
+    def between(self, after: int, before: int, count: int) -> list[StepRecord]:
+        """As `before`, but only those past the revision `after`, and no checkpoints."""
+        found, clause = list[StepRecord](), "WHERE revision > ? AND revision < ? ORDER BY revision DESC LIMIT ?"
+        while len(found) < count and (page := self._select(clause, after, before, count, output="x'', x''")):
+            found += (record for record in page if not record.is_checkpoint)
+            before = page[-1].revision
+        return found[:count]
+
+    def has_changed(self, id: str) -> bool:
+        """In any of the step's records."""
+        return bool(self._database.query("SELECT 1 FROM steps WHERE id = ? AND changed LIMIT 1", (id,)))
+
     def with_id(self, id: str) -> list[StepRecord]:
         """The records of one step, oldest first."""
         return self._select("WHERE id = ? ORDER BY revision", id)

@@ -175,12 +175,13 @@ class Workspace:
         """Close the way that `expose` opened to the container's `port`, and its connections."""
         ports_of(self.runtime).unexpose(port)
 
-    def fork(self, name: str) -> "Workspace":
+    def fork(self, name: str, *, at: str | None = None) -> "Workspace":
         """Open a new workspace that starts with this one's present files and settings, sharing their storage.
 
-        `name` is read as `workstead.open` reads it. History and `/tmp` do not come along.
+        `name` is read as `workstead.open` reads it. With `at`, the files are those of that point in history.
+        History and `/tmp` do not come along.
         """
-        self._make_fork(parsed := Name.parse(name))
+        self._make_fork(parsed := Name.parse(name), at)
         return Workspace(self._layout, parsed, self._for_forks)
 
     def save_template(self, name: str) -> None:
@@ -239,13 +240,14 @@ class Workspace:
             return settings.restore(self._ledger.store.setting("backends"))
         return options.backends, {}
 
-    def _make_fork(self, name: Name) -> None:
+    def _make_fork(self, name: Name, at: str | None) -> None:
         from workstead._home.templates import Templates
 
         self._ledger.before_access()
-        with (templates := Templates(self._layout)).hold_layers():
+        with (templates := Templates(self._layout)).hold_layers(), self._ledger.store.pin():
+            revision = None if at is None else self.history._revision(at)
             if self._layout.folder(name).exists() or not create_workspace(
-                self._layout, name, templates.frozen(self._ledger.store)
+                self._layout, name, templates.frozen(self._ledger.store, revision)
             ):
                 raise already_exists(name)
         self._record_copy("fork", name)

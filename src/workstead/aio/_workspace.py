@@ -96,8 +96,8 @@ class Workspace(Closing[blocking.Workspace]):
     usage = awaitable(blocking.Workspace.usage)
     save_template = awaitable(blocking.Workspace.save_template)
 
-    def fork(self, name: str) -> "Opening[Workspace]":
-        return opening(self._blocking.fork, Workspace)(name)
+    def fork(self, name: str, *, at: str | None = None) -> "Opening[Workspace]":
+        return opening(self._blocking.fork, Workspace)(name, at=at)
 
     async def __aenter__(self) -> Self:
         return self

@@ -22,6 +22,11 @@ class Tenant(Protocol):
     def stop(self) -> None:
         """Returns once all of its processes have ended."""
 
+    def pause(self) -> None:
+        """Hold its present processes still, until `resume`."""
+
+    def resume(self) -> None: ...
+
     def nameless_bytes(self) -> int:
         """The room taken on the directory's disk by files that its processes have deleted, and still hold open."""
 

@@ -36,10 +36,18 @@ class Paging(Filters):
     limit: int = Field(default=1000, ge=1, le=100_000)
 
 
+class PagingBack(Body):
+    before: int | None = Field(default=None, ge=0, description="A record's `seq`")
+    op: str | None = None
+    outcome: Outcome | None = None
+    run: str | None = None
+    limit: int = Field(default=1000, ge=1, le=100_000)
+
+
 @dataclass(frozen=True)
 class Records:
     items: list[AuditRecord]
-    next: int | None  # the `after` of the next page
+    next: int | None  # the `after` of the next page, or going backwards, its `before`
 
 
 async def _news(visit: Visit, asked: Filters, after: int | None) -> Callable[[], Iterator[AuditRecord]]:
@@ -52,12 +60,20 @@ async def _news(visit: Visit, asked: Filters, after: int | None) -> Callable[[],
 async def list_records(visit: Visiting, asked: Annotated[Paging, Query()]) -> Response:
     """Oldest first."""
     news = await _news(visit, asked, asked.after or 0)
+    return await visit.work(lambda: _page(news(), asked.limit))
 
-    def page() -> Response:
-        found = list(islice(news(), asked.limit + 1))
-        return reply(Records(found[: asked.limit], found[-2].seq if len(found) > asked.limit else None))
 
-    return await visit.work(page)
+@router.get("/audit/newest", response_model=Records)
+async def list_newest_records(visit: Visiting, asked: Annotated[PagingBack, Query()]) -> Response:
+    """Newest first."""
+    audit = await visit.inspect(visit.service.home.audit)
+    records = await visit.work(lambda: audit._newest(asked.before, None, asked.op, asked.outcome, asked.run))
+    return await visit.work(lambda: _page((as_shown(visit.token, each) for each in records), asked.limit))
+
+
+def _page(records: Iterator[AuditRecord], limit: int) -> Response:
+    found = list(islice(records, limit + 1))
+    return reply(Records(found[:limit], found[-2].seq if len(found) > limit else None))
 
 
 @router.get("/audit/events", response_class=Response, responses={200: {"content": {replies.EVENT_STREAM: {}}}})

@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -77,11 +77,20 @@ async def read_file(
     if_range: Annotated[str | None, Header(description="An earlier ETag: the whole file if it has changed")] = None,
 ) -> Response:
     """The file as it is when the request begins. A path is relative to /workspace, or absolute after a second slash."""
+    return await download(visit, lambda ws: files_at(ws, at), _path_in(request), range, if_match, if_range)
+
+
+async def download(
+    visit: Visit,
+    files_of: Callable[[Hosted], Files],
+    path: bytes,
+    range: str | None,
+    if_match: str | None,
+    if_range: str | None,
+) -> Response:
     async with AsyncExitStack() as held:
         ws = await held.enter_async_context(visit.lease("read", up_to_date=False))
-        file, head, first, left = await visit.work(
-            lambda: _begin(files_at(ws, at), _path_in(request), range, if_match, if_range)
-        )
+        file, head, first, left = await visit.work(lambda: _begin(files_of(ws), path, range, if_match, if_range))
         if not left:
             return Response(first, head.status, head.headers)
         held.callback(file.close)

@@ -1,14 +1,10 @@
 """What belongs to a project or to the whole server."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
-
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from pydantic import Field
 
 from workstead import GcReport, ImageInfo
 from workstead._home.home import DIRECTORY_BYTES
-from workstead._home.names import Name
 from workstead._server.replies import reply
 from workstead._server.tokens import require_reach
 from workstead._server.visit import Body, Caller, Calling, NamePart
@@ -16,20 +12,6 @@ from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 from workstead._wire.tokens import Token
 
 router = APIRouter(prefix="/v1", tags=["home"])
-
-State = Literal["working", "open", "hibernated", "archived"]
-
-
-@dataclass(frozen=True)
-class Listed:
-    name: str
-    state: State
-
-
-@dataclass(frozen=True)
-class Workspaces:
-    items: list[Listed]
-    next: str | None  # the `after` of the next page
 
 
 class NewToken(Body):
@@ -46,33 +28,6 @@ class Retention(Body):
     keep_steps: int = KEEP_STEPS
     keep_seconds: float = KEEP_SECONDS
     directory_bytes: int = DIRECTORY_BYTES
-
-
-@router.get("/workspaces", response_model=Workspaces)
-async def list_workspaces(
-    caller: Calling,
-    project: str | None = None,
-    after: Annotated[str | None, Query(description="The `next` of the page before")] = None,
-    limit: Annotated[int, Query(ge=1, le=100_000)] = 1000,
-) -> Response:
-    """Those that the token reaches, by name."""
-    service, token, within = caller.service, caller.token, caller.project(project)
-    start = Name.parse(after) if after else None
-    if token.project and token.workspace:
-        own = Name(token.project, token.workspace)
-        names = [own] * (service.layout.folder(own).exists() and (start is None or own > start))
-    else:
-        names = await service.turns.take(within or "", lambda: service.layout.page(within, start, limit + 1))
-    archived = await service.turns.take(within or "", lambda: set(filter(service.layout.is_archived, names)))
-    items = [Listed(str(name), "archived" if name in archived else _state(caller, name)) for name in names[:limit]]
-    page = Workspaces(items, items[-1].name if len(names) > limit else None)
-    return await service.turns.take(within or "", lambda: reply(page))
-
-
-def _state(caller: Caller, name: Name) -> State:
-    if not (opened := caller.service.residents.of(name)):
-        return "hibernated"
-    return "working" if any(ws.has_runs or ws.has_containers for ws in opened) else "open"
 
 
 def _whole_project(caller: Caller, asked: str | None) -> str | None:

@@ -36,7 +36,9 @@ async def serve_mcp(
     session: Annotated[str | None, Header(alias="mcp-session-id")] = None,
 ) -> Response:
     """One JSON-RPC message. Connecting creates a missing workspace, unless it is only to read."""
-    if session is not None and not hmac.compare_digest(session.encode(), _session(visit, session[:32]).encode()):
+    if session is not None and not hmac.compare_digest(
+        session.encode(), _session(request, visit, session[:32]).encode()
+    ):
         raise refusal("not_found", "This token has no such MCP session in this workspace. Initialize a new one.")
     read_only = read_only or visit.token.read_only
     message = _envelope(body := await request.body())
@@ -52,13 +54,14 @@ async def serve_mcp(
         await visit.work(lambda: import_module(_EXCHANGE))
     from workstead._server.mcp_exchange import Exchange
 
-    new_session = _session(visit, secrets.token_hex(16)) if method == "initialize" else None
+    new_session = _session(request, visit, secrets.token_hex(16)) if method == "initialize" else None
     return Exchange(visit, body, read_only=read_only, cancelled=cancelled, new_session=new_session)
 
 
-def _session(visit: Visit, nonce: str) -> str:
+def _session(request: Request, visit: Visit, nonce: str) -> str:
     """Signed with the token, so that nothing has to be kept to know whose it is."""
-    return nonce + hmac.new(visit._secret.encode(), f"mcp {visit.name} {nonce}".encode(), "sha256").hexdigest()[:32]
+    key = request.scope["secret"].encode()
+    return nonce + hmac.new(key, f"mcp {visit.name} {nonce}".encode(), "sha256").hexdigest()[:32]
 
 
 def _envelope(body: bytes) -> dict[str, Any]:

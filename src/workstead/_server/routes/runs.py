@@ -90,7 +90,7 @@ async def start_run(
     id = None if idempotency_key is None else id_for(idempotency_key)
     async with nullcontext() if id is None else _keyed.setdefault((visit.name, id), asyncio.Lock()):
         kept = await visit.service.runs.in_turn(
-            visit.name.project, lambda: visit.do("write", lambda ws: _start(visit, ws, body, id, follower))
+            visit.name.project, lambda: visit.do("write", lambda ws: start(visit, ws, body, id, follower))
         )
     if follower:
         return Streamed(_events(visit, kept, follower))
@@ -100,7 +100,7 @@ async def start_run(
     return answer
 
 
-def _start(visit: Visit, ws: Hosted, body: NewRun, id: str | None, follower: Follower | None) -> Kept:
+def start(visit: Visit, ws: Hosted, body: NewRun, id: str | None, follower: Follower | None) -> Kept:
     fingerprint = None if id is None else hashlib.sha256(dumps(dict(body))).digest()
     if id and (earlier := _earlier(visit, ws, id, body.source, fingerprint)):
         return earlier

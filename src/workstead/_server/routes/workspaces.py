@@ -48,6 +48,10 @@ class Named(Body):
     name: str
 
 
+class Forking(Named):
+    at: str | None = Field(default=None, description="A point in history, whose files it starts with")
+
+
 @dataclass(frozen=True)
 class Described:
     """As this token sees it."""
@@ -117,10 +121,10 @@ async def delete_workspace(visit: Visiting, force: bool = False) -> Response:
 
 
 @router.post("/fork", status_code=204)
-async def fork_workspace(visit: Visiting, body: Named) -> Response:
+async def fork_workspace(visit: Visiting, body: Forking) -> Response:
     """`name` is the new workspace's, as `project/name`."""
     require_reach(visit.token, *(name := Name.parse(body.name)))
-    await visit.do("write", lambda ws: ws._make_fork(name))
+    await visit.do("write", lambda ws: ws._make_fork(name, body.at))
     return Response(status_code=204)
 
 

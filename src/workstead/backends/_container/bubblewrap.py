@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from workstead._errors import UnavailableError
+from workstead._fs.paths import USER_HOME, in_user_home, is_within
 from workstead.backends._container.backend import missing_bubblewrap
 from workstead.backends._container.system import hidden
 from workstead.backends._container.walls import Harness, Walls
@@ -84,8 +85,12 @@ def _mounts(walls: Walls, shared_memory: int) -> list[str]:
     options += walls.gpu_options
     options += [bind, str(walls.directory / "workspace"), "/workspace"]
     options += [bind, str(walls.directory / "home/agent"), "/home/agent"]
+    if walls.has_user_home:
+        options += [bind, str(walls.directory / "workspace"), os.fsdecode(USER_HOME)]
     options += _inside_trees(walls, bind)
     for number, folder in enumerate(walls.toolchains, 1):
+        if walls.has_user_home and is_within(os.fsencode(folder), USER_HOME):
+            raise UnavailableError(f"The container's toolchain number {number} is in the way of /home/user. Move it.")
         if not os.path.isdir(folder):
             raise UnavailableError(f"The container's toolchain number {number} is not a folder on this machine.")
         options += ["--ro-bind", folder, folder]
@@ -118,11 +123,19 @@ def _inside_trees(walls: Walls, bind: str) -> list[str]:
         on_host = top / path.relative_to("/")
         if not (path in protected or on_host.is_dir()) or on_host.resolve() != on_host:
             raise UnavailableError(f"{path} is no longer what the workspace has there. Reopen the workspace.")
-        options += ["--ro-bind" if is_fixed else bind, str(points.get(path, on_host)), str(path)]
+        for name in names_of(walls, path):
+            options += ["--ro-bind" if is_fixed else bind, str(points.get(path, on_host)), name]
     for path, mode in masked.items():
         if any(map(path.is_relative_to, points)) and not stat.S_ISLNK(mode):
-            options += hidden(str(path)) if stat.S_ISDIR(mode) else ["--ro-bind", "/dev/null", str(path)]
+            for name in names_of(walls, path):
+                options += hidden(name) if stat.S_ISDIR(mode) else ["--ro-bind", "/dev/null", name]
     return options
+
+
+def names_of(walls: Walls, path: Path) -> list[str]:
+    """Each place in the container at which a path of the durable trees is seen."""
+    second = os.fsdecode(in_user_home(os.fsencode(path)))
+    return [str(path), second] if walls.has_user_home and second != str(path) else [str(path)]
 
 
 def _path(path: bytes) -> Path:

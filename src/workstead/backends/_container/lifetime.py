@@ -181,6 +181,7 @@ class Lifetime:
             secret_files=settings.secret_files,
             system=self._system(),
             gpu_options=gpus.options if (gpus := settings.passthrough()) else (),
+            has_user_home=ledger.authority.has_user_home,
         )
 
     def _system(self) -> System:

@@ -36,10 +36,14 @@ class Events(NamedTuple):
     bombs_killed: int = 0
 
 
+def default_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+
 class Limiter:
     def __init__(self, asked: Limits) -> None:
         self._asked = asked
-        self.memory = asked.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        self.memory = asked.memory or default_memory()
         self.pids = asked.pids or DEFAULT_PIDS
         self.groups = cgroups.Groups(cgroups.own_parents())
         self.in_force: dict[str, str | None] = {}  # each limit in words, or None if there is no means to enforce it

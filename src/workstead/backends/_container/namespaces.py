@@ -61,7 +61,7 @@ class Namespaces:
 
     def thaw(self) -> None:
         frozen, self._frozen = self._frozen, []
-        processes.send(self._init, frozen, signal.SIGCONT)
+        processes.send(self._init, frozen[::-1], signal.SIGCONT)  # children first, or a shell sees its job stop
 
     def connect(self, port: int) -> socket.socket | None:
         """The supervisor's sockets belong to the container's network, so they cannot reach the host's."""

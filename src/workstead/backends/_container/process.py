@@ -40,7 +40,7 @@ class Entrance(Protocol):
     def kill(self) -> None: ...
 
 
-def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outlets, resident: bool) -> int:
+def run_process(sandbox: Entrance, job: Job, cwd: str, env: dict[str, str], outlets: Outlets, resident: bool) -> int:
     """Returns when the command exits, even if a process that it left behind still holds its output.
 
     What is left in a `resident` container serves later runs too, so this run's `kill` no longer reaches it.
@@ -53,7 +53,7 @@ def run_process(sandbox: Entrance, job: Job, env: dict[str, str], outlets: Outle
             terminal = job._run._terminal
             fields = [
                 job.source,
-                job.cwd,
+                cwd,
                 terminal.winsize.hex() if terminal else "pipe" if job.has_input else "null",
                 str(-1 if job._largest_file is None else job._largest_file),
                 *(f"{name}={value}" for name, value in env.items()),

@@ -43,6 +43,7 @@ class Sandbox:
         self._keeper = threading.Thread(target=self._keep, name="workstead-container", daemon=True)
         self._metered = (0.0, 0.0)  # the clock and the processes' CPU time, as far as they have been counted
         self._frozen = False
+        self._paused = False
         self.alive = False
         self.stopped = False
 
@@ -84,6 +85,17 @@ class Sandbox:
     def thaw(self) -> None:
         was_frozen, self._frozen = self._frozen, False
         if was_frozen:
+            self._isolation.thaw()
+
+    def pause(self) -> None:
+        """Unlike `freeze`, this leaves it occupied, so it does not go to sleep."""
+        if self.has_processes() and not self._paused:
+            self._isolation.freeze()
+            self._paused = True
+
+    def resume(self) -> None:
+        was_paused, self._paused = self._paused, False
+        if was_paused and self.alive:
             self._isolation.thaw()
 
     def mapped_inodes(self) -> set[int]:

@@ -9,6 +9,7 @@ import weakref
 from contextlib import ExitStack
 
 from workstead._fs.mirror import Mirror
+from workstead._fs.paths import in_user_home, to_bytes, to_text
 from workstead._runtime.job import Job
 from workstead.backends._container.lifetime import Lifetime, Settings
 from workstead.backends._container.outlets import Outlets
@@ -77,7 +78,12 @@ class ContainerSession:
         entrance = self._enter(job)
         if entrance is None:
             return 128 + signal.SIGKILL
-        return run_process(entrance, job, env, self._containers.outlets, self._settings.resident)
+        return run_process(entrance, job, self._start_of(job), env, self._containers.outlets, self._settings.resident)
+
+    def _start_of(self, job: Job) -> str:
+        """Its directory, by the second name if $PWD asks for that."""
+        second = to_text(in_user_home(to_bytes(job.cwd)))
+        return second if job.env.get("PWD") == second and self._mirror.ledger.authority.has_user_home else job.cwd
 
     def environment(self, job: Job) -> dict[str, str]:
         """The job's, with the way to toolchains and GPUs."""

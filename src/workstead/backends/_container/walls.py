@@ -19,6 +19,7 @@ class Walls(NamedTuple):
     secret_files: Sequence[tuple[str, bytes]]
     system: System
     gpu_options: Sequence[str]  # for bubblewrap
+    has_user_home: bool = False  # /workspace is bound there too: `find` and `cp -r` would not follow a link
 
 
 class Harness(NamedTuple):

@@ -64,7 +64,8 @@ class Gvisor:
 
     def _spec(self, walls: Walls, harness: Harness) -> bytes:
         access = "ro" if walls.read_only else "rw"
-        shared = {"/workspace": access, "/home/agent": access, "/tmp": "rw"} | _bound_paths(walls, access)
+        trees = dict.fromkeys([*bubblewrap.names_of(walls, Path("/workspace")), "/home/agent"], access)
+        shared = trees | {"/tmp": "rw"} | _bound_paths(walls, access)
         shm = ["mode=1777", f"size={harness.shared_memory}"]
         settings = (USER_ID, self.limiter.pids, self.limiter.for_commands, _FILTER)
         spec = {
@@ -138,7 +139,8 @@ def _bound_paths(walls: Walls, access: str) -> dict[str, str]:
     paths = {}
     for path, is_fixed in bubblewrap.bound_paths(walls).items():
         with suppress(UnicodeDecodeError):  # the specification is JSON
-            paths[os.fsencode(path).decode()] = "ro" if is_fixed else access
+            for name in bubblewrap.names_of(walls, path):
+                paths[os.fsencode(name).decode()] = "ro" if is_fixed else access
     return paths
 
 

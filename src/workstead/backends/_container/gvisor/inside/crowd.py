@@ -36,7 +36,7 @@ class Crowd:
 
     def thaw(self) -> int:
         frozen, self._frozen = self._frozen, []
-        _send(frozen, signal.SIGCONT)
+        _send(frozen[::-1], signal.SIGCONT)  # children first, or a shell sees its job stop
         return len(frozen)
 
     def cull(self) -> int:

@@ -1,0 +1,186 @@
+"""A workspace's steps as people read them: newest first, with their output and a diff of a size that can be shown."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Response
+
+from workstead._errors import NotFoundError
+from workstead._fs.paths import to_text
+from workstead._history.history import Snapshot
+from workstead._home.bucket.marker import Marker
+from workstead._server.hosted import Hosted
+from workstead._server.replies import reply
+from workstead._server.routes.listing import State, state_of
+from workstead._server.visit import Visiting, workspace_router
+from workstead._store import Delta, StepRecord, Store
+
+router = workspace_router("timeline")
+
+_CHANGES_A_PAGE = 100
+_BYTES_COMPARED = 1 << 20  # for one page
+_LONGEST_DIFF = 200_000  # characters
+
+Revision = Annotated[int | None, Query(ge=0, lt=1 << 62)]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A step. The fields from `backend` on are a run's."""
+
+    id: str
+    at: float
+    actor: str | None
+    op: str
+    target: str
+    changed: bool
+    snapshots: list[Snapshot]
+    backend: str | None
+    reason: str | None  # why that backend
+    status: str | None
+    exit_code: int | None
+    duration: float | None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    state: State  # an archived one has no steps until it is woken
+    running: list[Moment]
+    items: list[Moment]
+    head: int  # the `after` that gives only what has come since
+    next: int | None  # the `before` of the next page
+
+
+@dataclass(frozen=True)
+class Told:
+    step: Moment
+    notices: list[str]
+    stdout: str
+    stderr: str
+    truncated: bool
+    value: Any
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    path: str
+    kind: Literal["added", "modified", "removed"]
+    is_directory: bool
+    diff: str | None  # None if it did not fit in this page: ask for it alone. Empty if there is nothing to show
+    is_cut: bool
+
+
+@dataclass(frozen=True)
+class Diffs:
+    items: list[FileDiff]
+    total: int
+    next: int | None  # the `start` of the next page
+
+
+@router.get("/timeline", response_model=Timeline)
+async def get_timeline(
+    visit: Visiting, before: Revision = None, after: Revision = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+) -> Response:
+    """It wakes no workspace, and so keeps none from sleeping or expiring."""
+    service = visit.service
+    await service.residents.unbarred(visit.name)
+    state = state_of(service, visit.name)
+
+    def read() -> Response:
+        with service.layout.inspected(visit.name) as store:
+            if isinstance(store, Marker):
+                return reply(Timeline("archived", [], [], 0, None))
+            running, head = (
+                _running(store),
+                store.steps.head(),
+            )  # in this order, a run that ends meanwhile is not missed
+            records = store.steps.between(after or 0, min(before or head + 1, head + 1), limit + 1)
+            ended, following = {each.id for each in records}, records[-2].revision if len(records) > limit else None
+            going = [each for each in running if each.id not in ended]
+            return reply(Timeline(state, going, _moments(store, records[:limit]), head, following))
+
+    return await visit.work(read)
+
+
+@router.get("/timeline/{id}", response_model=Told)
+async def get_step(visit: Visiting, id: str) -> Response:
+    """Its output is the 8 KiB of each stream that history keeps, with U+FFFD for what is not UTF-8."""
+
+    def read(ws: Hosted) -> Response:
+        store = ws._ledger.store
+        if going := [each for each in _running(store) if each.id == id]:
+            return reply(Told(going[0], [], "", "", False, None))
+        record = _records(store, id)[-1]
+        stdout, stderr, detail = (
+            record.stdout.decode(errors="replace"),
+            record.stderr.decode(errors="replace"),
+            record.detail,
+        )
+        [step], is_cut = _moments(store, [record]), detail.get("truncated", False)
+        return reply(Told(step, detail.get("notices", []), stdout, stderr, is_cut, detail.get("value")))
+
+    return await visit.do("read", read)
+
+
+@router.get("/timeline/{id}/diff", response_model=Diffs)
+async def get_diffs(
+    visit: Visiting,
+    id: str,
+    start: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=_CHANGES_A_PAGE)] = _CHANGES_A_PAGE,
+) -> Response:
+    """One for each path that the step changed. The audit records each file that is compared as read."""
+
+    def read(ws: Hosted) -> Response:
+        store, room, items = ws._ledger.store, _BYTES_COMPARED, []
+        ws._ledger.authority.refresh()
+        with store.pin():
+            records = _records(store, id)
+            deltas = [delta for delta in store.deltas_of(records) if delta.kind]
+            for delta in deltas[start : start + limit]:
+                size, diff = sum(node.size for node in (delta.before, delta.after) if node), None
+                if size <= room or limit == 1:
+                    room -= size
+                    diff = ws.history._patch([delta], records[0].revision - 1, records[-1].revision, binary=False)
+                items.append(_file_diff(delta, diff))
+        return reply(Diffs(items, len(deltas), start + limit if start + limit < len(deltas) else None))
+
+    return await visit.do("read", read)
+
+
+def _file_diff(delta: Delta, diff: str | None) -> FileDiff:
+    assert delta.kind
+    is_directory = all(node.is_dir for node in (delta.before, delta.after) if node)
+    is_cut = len(diff or "") > _LONGEST_DIFF
+    return FileDiff(to_text(delta.path), delta.kind, is_directory, diff and diff[:_LONGEST_DIFF], is_cut)
+
+
+def _records(store: Store, id: str) -> list[StepRecord]:
+    if not (records := store.steps.with_id(id)):
+        raise NotFoundError(f"There is no step {id!r:.80}, or it is past retention.")
+    return records
+
+
+def _running(store: Store) -> list[Moment]:
+    """Newest first. One whose process has died is `lost`, though it has no step until the workspace is next opened."""
+    lost = {run.id for run in store.running.orphans()}
+    return [
+        Moment(run.id, run.at, run.actor, "run", to_text(run.target), False, [], run.backend, None, status, None, None)
+        for run in reversed(store.running.all())
+        for status in ["lost" if run.id in lost else "running"]
+    ]
+
+
+def _moments(store: Store, records: list[StepRecord]) -> list[Moment]:
+    snapshots: dict[int, list[Snapshot]] = {}
+    for each in store.snapshots.all() if records else ():
+        snapshots.setdefault(each.revision, []).append(Snapshot(each.id, each.label, each.at))
+    return [
+        Moment(
+            *(record.id, record.at, record.actor, record.op, to_text(record.target)),
+            record.changed or (record.op == "run" and store.steps.has_changed(record.id)),
+            snapshots.get(record.revision, []),
+            *map(record.detail.get, ("backend", "reason", "status", "exit_code", "duration")),
+        )
+        for record in records
+    ]
