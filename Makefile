@@ -12,6 +12,7 @@ demo:
 # JOBS=1 runs one test at a time.
 test: lint
 	@sh scripts/install-system.sh test
+	@sh scripts/install-e2b-js.sh
 	@$(BIN)/python -m compileall -q src  # or with PYTHONDONTWRITEBYTECODE, each of thousands of processes compiles it
 	$(BIN)/pytest -n $(or $(JOBS),3) --dist loadfile
 
@@ -24,8 +25,8 @@ lint:
 
 # ONLY="isolate importing" runs those topics alone.
 bench:
-	@sh scripts/install-system.sh run
-	@sh scripts/make-venv.sh '.[server]'
+	@sh scripts/install-system.sh test
+	@sh scripts/make-venv.sh '.[all]'
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # KILLS=100 is quicker, and SEED=1 takes another course.

@@ -49,4 +49,4 @@ def serving(home, *flags, env=None):
             process.wait(60)
         finally:
             process.kill()
-    assert "Traceback" not in log.read_text(), log.read_text()
+    assert [line for line in log.read_text().splitlines() if "Traceback" in line] == [], log

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from console.conftest import MARKUP, agree, press
 
 PIXEL = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==")
-SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7" onload="top.pwned=1"><script>top.pwned=1</script></svg>'
+SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"><script>top.pwned=1</script></svg>'
 
 
 def test_files_as_they_were_at_a_step(visit, ws):

@@ -159,7 +159,8 @@ def test_a_reading_token_is_told_why_it_cannot_undo(visit, ws, server):
 def test_an_archived_workspace_stays_away_until_it_is_asked_for(visit, home, tmp_path):
     with workstead.open("acme/test") as ws:
         ws.fs.write_text("a", "1")
-    send_away(str(tmp_path / "shelf"))
+    (shelf := tmp_path / "shelf").mkdir()
+    send_away(shelf)
     with serving(home) as server:
         page = visit("", server.token, server)
         expect(page.locator("tbody td")).to_contain_text(["acme/test", "archived", "1 B", re.compile("now|ago")])

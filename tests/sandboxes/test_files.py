@@ -115,7 +115,7 @@ def test_the_limit_on_uploads_counts_what_they_unpack_to(home, point_at):
     with serving(home, "--max-upload", 100_000) as server:
         point_at(server, server.token)
         sandbox = e2b.Sandbox.create()
-        with pytest.raises(e2b.SandboxException, match="413.*100,000 bytes"):
+        with pytest.raises(e2b.SandboxException, match=r"413.*100,000 bytes"):
             sandbox.files.write("a", bytes(3_000_000), gzip=True)
         assert not sandbox.files.exists("a")
 

@@ -44,7 +44,7 @@ def test_it_starts_from_the_projects_template(create, admin, project):
         ws.save_template("base")
     assert create("tools").commands.run("cat ~/repo/README").stdout == "from the template"
     assert create().files.exists("repo/README")
-    with pytest.raises(e2b.SandboxException, match="404.*no template 'code-interpreter-v1'"):
+    with pytest.raises(e2b.SandboxException, match=r"404.*no template 'code-interpreter-v1'"):
         create("code-interpreter-v1")
 
 
@@ -178,7 +178,7 @@ def test_a_retry_makes_no_second_sandbox(create):
 
 def test_a_refused_creation_leaves_nothing(create, admin, project):
     for options in ({"memory_mb": 1}, {"network": {"allow_out": ["10.0.0.0/8"]}}, {"envs": {"a=b": "c"}}):
-        with pytest.raises(e2b.SandboxException, match="^40[03]"):
+        with pytest.raises(e2b.SandboxException, match=r"^40[03]"):
             create(**options)
     assert admin.list(project) == []
 

@@ -53,11 +53,9 @@ async def test_async_commands_and_terminals():
         await running.disconnect()
         again = await sandbox.commands.connect(running.pid)
         await sandbox.commands.send_stdin(running.pid, "one ")
-
-        async def more():
-            yield "two"
-
-        await sandbox.commands.stream_input(running.pid, more())
+        streamed = sandbox.commands.stream_input(running.pid)
+        await streamed.send("two")
+        await streamed.close()
         await sandbox.commands.close_stdin(running.pid)
         assert (await again.wait()).stdout == "one two"
         sleeping = await sandbox.commands.run("sleep 100", background=True)

@@ -25,7 +25,8 @@ class Follower:
 
     @classmethod
     def from_now(cls, kept: Kept) -> "Follower":
-        return cls("{stdout.total}-{stderr.total}".format_map(kept.run._output._buffers))
+        buffers = kept.run._output._buffers
+        return cls(f"{buffers['stdout'].total}-{buffers['stderr'].total}")
 
     @property
     def place(self) -> str:

@@ -21,7 +21,8 @@ export function filesView(api, { at, path = TREES[0] }) {
   return [
     h(".heading",
       h("nav.crumbs", { "aria-label": "Path" }, crumbs(path, placeFor)),
-      h(".actions", trees.map((tree) => h("a.muted", { href: placeFor(tree) }, tree)), pointChooser(api, at, path, placeFor))),
+      h("nav.trees.filters", { "aria-label": "Other trees" }, trees.map((tree) => h("a", { href: placeFor(tree) }, tree))),
+      pointChooser(api, at, path, placeFor)),
     content,
   ];
 }

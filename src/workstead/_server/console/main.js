@@ -13,7 +13,7 @@ const KEYS = [
   ["1 to 5", "A workspace's tabs"],
   ["w", "All workspaces"],
   ["/", "Find a workspace"],
-  ["?", "These keys"],
+  ["?", "These shortcuts"],
 ];
 const main = h("main", { tabindex: -1 });
 const account = h(".account");
@@ -24,7 +24,7 @@ function show(make) {
   leaving = new AbortController();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   fill(main, make(leaving.signal));
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
@@ -44,7 +44,7 @@ async function signIn(secret) {
   fill(
     account,
     h("span.muted", [...new Set([line(token.name), kind, scope])].filter(Boolean).join(" · ")),
-    h("button.quiet", { onclick: showKeys, "data-key": "?" }, "Keys"),
+    h("button.quiet", { onclick: showKeys, "data-key": "?" }, "Shortcuts"),
     h("button.quiet", { onclick: () => signOut() }, "Sign out"),
   );
   route();
@@ -55,7 +55,7 @@ function signOut(why) {
   fill(account);
   fill(toasts);
   document.title = "Sign in · Workstead";
-  const input = h("input", { type: "password", required: true, autofocus: true, autocomplete: "off" });
+  const input = h("input", { type: "password", required: true, "data-first": true, autocomplete: "off" });
   const problem = h("", why && failure(why));
   const submit = (event) => {
     event.preventDefault();
@@ -70,7 +70,7 @@ function signOut(why) {
 
 function showKeys() {
   const keys = h("dl.facts", KEYS.map(([key, does]) => [h("dt", h("kbd", key)), h("dd", does)]));
-  confirm({ title: "Keys", text: keys, verb: "Close" });
+  confirm({ title: "Shortcuts", text: keys, verb: "Close" });
 }
 
 function onKey(event) {

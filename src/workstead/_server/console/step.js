@@ -9,7 +9,10 @@ import { block, duration, line, moment, output, shortPath } from "./text.js";
 
 const MOST_LIVE = 100_000; // characters
 
-export const summary = ({ op, target }) => (op === "run" ? line(target.slice(0, 300)) : shortPath(target));
+export function summary({ op, target, undone }) {
+  if (undone) return line(undone.slice(0, 300).replace(/^run /, "$ "));
+  return op === "run" ? line(target.slice(0, 300)) : shortPath(target);
+}
 
 export const backendBadge = ({ backend }) =>
   backend && badge(["container", "kernel"].includes(backend) ? "container" : "isolate", line(backend));
@@ -43,15 +46,17 @@ export async function stepDetail(api, id, signal) {
   ];
 }
 
-function subject(api, { op, target }) {
+function subject(api, step) {
+  const { op, target } = step;
   const link = op === "undo" ? placeOf(api.name, "timeline", { step: target })
     : op === "restore" && placeOf(api.name, "files", { at: target });
-  return [h("span.op", `${line(op)} `), link ? h("a", { href: link }, line(target)) : h("bdi", shortPath(target))];
+  return [h("span.op", `${line(op)} `), h(link ? "a" : "span", { href: link }, h("bdi", summary(step)))];
 }
 
 function facts(step) {
   const rows = {
-    Backend: step.backend && [backendBadge(step), " ", step.reason && line(step.reason)],
+    Backend: backendBadge(step),
+    Why: step.reason && line(step.reason),
     Result: step.status && [outcomeBadge(step) ?? badge("good", "exit 0"), step.duration ? ` in ${duration(step.duration)}` : ""],
     When: [moment(step.at), step.actor && [" by ", h("bdi", line(step.actor))], h("code.muted.id", step.id)],
   };

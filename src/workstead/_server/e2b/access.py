@@ -83,7 +83,7 @@ class Doorkeeper(Gatekeeper):
                         return sandbox, handle
             return None
 
-        if not (found := given and await self._service.turns.take(_SIGNED, search)):
+        if not given or not (found := await self._service.turns.take(_SIGNED, search)):
             raise refusal("unauthorized", "The signature is missing or wrong, or its sandbox is not running.")
         if expiry is not None and not (re.fullmatch(r"[0-9]{1,18}", expiry) and time.time() <= int(expiry)):
             raise refusal("unauthorized", "The signature has expired. Make another URL.")

@@ -4,6 +4,8 @@ import re
 import shlex
 from typing import Any
 
+from pydantic import Field
+
 from workstead._fs.paths import in_user_home, to_text
 from workstead._runtime.result import Result
 from workstead._runtime.router import inspect
@@ -22,8 +24,8 @@ _PROGRAMS_THAT_DO = ("git", "pwd")
 
 class ProcessConfig(Message):
     cmd: str = ""
-    args: list[str] = []
-    envs: dict[str, str] = {}
+    args: list[str] = Field(default_factory=list)
+    envs: dict[str, str] = Field(default_factory=dict)
     cwd: str | None = None
 
 

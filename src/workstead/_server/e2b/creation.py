@@ -104,8 +104,8 @@ def _template_for(visit: Visit, asked: str) -> str | None:
         return None
     raise E2bError(
         404,
-        f"The project {project} has no template {asked!r:.120}. E2B's own are not here: set a workspace up, and save it "
-        "with `workstead template`.",
+        f"The project {project} has no template {asked!r:.120}. E2B's own are not here: set a workspace up, and save "
+        "it with `workstead template`.",
     )
 
 
@@ -113,7 +113,7 @@ def _resized(ws: Hosted, asked: NewSandbox) -> list[Any] | None:
     sizes = {"cpus": asked.cpu_count, "memory": None if asked.memory_mb is None else asked.memory_mb << 20}
     if not (given := {key: value for key, value in sizes.items() if value is not None}):
         return None
-    described = ws.stored_backends or settings.describe(settings.restore(None)[0])
+    described = ws._stored_backends or settings.describe(settings.restore(None)[0])
     resized = [
         each | {"options": each["options"] | given} if each["kind"] == "container" else each for each in described
     ]

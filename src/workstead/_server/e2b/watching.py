@@ -78,7 +78,7 @@ class Watcher:
 
 
 def _events_of(deltas: list[Delta], *, is_upload: bool) -> Iterator[Event]:
-    """As inotify tells them: a rename is `RENAME` of the old name and `CREATE` of the new, and says nothing of below."""
+    """As inotify tells them: a rename is `RENAME` of the old name and `CREATE` of the new, and nothing below it."""
     old = {delta.before.ino: delta.before for delta in deltas if delta.before and not delta.after}
     moved = {delta.after.ino for delta in deltas if delta.after and _is_same(old.get(delta.after.ino), delta.after)}
     carried = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from fastapi import Response
+from pydantic import Field
 
 from workstead import AuditRecord, EgressRules
 from workstead._egress.addresses import kind_of
@@ -41,9 +42,9 @@ class RefusedHosts:
 
 
 class RuleChanges(Body):
-    add_allow: list[str] = []
-    remove_allow: list[str] = []
-    remove_deny: list[str] = []
+    add_allow: list[str] = Field(default_factory=list)
+    remove_allow: list[str] = Field(default_factory=list)
+    remove_deny: list[str] = Field(default_factory=list)
 
 
 @router.get("/egress/refused", response_model=RefusedHosts)

@@ -33,6 +33,7 @@ class Moment:
     actor: str | None
     op: str
     target: str
+    undone: str | None  # for an undo, the `op` and `target` of the step that it reversed
     changed: bool
     snapshots: list[Snapshot]
     backend: str | None
@@ -90,10 +91,8 @@ async def get_timeline(
         with service.layout.inspected(visit.name) as store:
             if isinstance(store, Marker):
                 return reply(Timeline("archived", [], [], 0, None))
-            running, head = (
-                _running(store),
-                store.steps.head(),
-            )  # in this order, a run that ends meanwhile is not missed
+            running = _running(store)  # first, so that a run which ends meanwhile is not missed
+            head = store.steps.head()
             records = store.steps.between(after or 0, min(before or head + 1, head + 1), limit + 1)
             ended, following = {each.id for each in records}, records[-2].revision if len(records) > limit else None
             going = [each for each in running if each.id not in ended]
@@ -111,12 +110,9 @@ async def get_step(visit: Visiting, id: str) -> Response:
         if going := [each for each in _running(store) if each.id == id]:
             return reply(Told(going[0], [], "", "", False, None))
         record = _records(store, id)[-1]
-        stdout, stderr, detail = (
-            record.stdout.decode(errors="replace"),
-            record.stderr.decode(errors="replace"),
-            record.detail,
-        )
-        [step], is_cut = _moments(store, [record]), detail.get("truncated", False)
+        stdout, stderr = (data.decode(errors="replace") for data in (record.stdout, record.stderr))
+        [step], detail = _moments(store, [record]), record.detail
+        is_cut = detail.get("truncated", False)
         return reply(Told(step, detail.get("notices", []), stdout, stderr, is_cut, detail.get("value")))
 
     return await visit.do("read", read)
@@ -165,10 +161,18 @@ def _running(store: Store) -> list[Moment]:
     """Newest first. One whose process has died is `lost`, though it has no step until the workspace is next opened."""
     lost = {run.id for run in store.running.orphans()}
     return [
-        Moment(run.id, run.at, run.actor, "run", to_text(run.target), False, [], run.backend, None, status, None, None)
+        Moment(
+            *(run.id, run.at, run.actor, "run", to_text(run.target), None, False, []),
+            *(run.backend, None, "lost" if run.id in lost else "running", None, None),
+        )
         for run in reversed(store.running.all())
-        for status in ["lost" if run.id in lost else "running"]
     ]
+
+
+def _undone(store: Store, record: StepRecord) -> str | None:
+    if record.op != "undo" or not (found := store.steps.with_id(to_text(record.target))):
+        return None
+    return f"{found[-1].op} {to_text(found[-1].target)}"
 
 
 def _moments(store: Store, records: list[StepRecord]) -> list[Moment]:
@@ -177,7 +181,7 @@ def _moments(store: Store, records: list[StepRecord]) -> list[Moment]:
         snapshots.setdefault(each.revision, []).append(Snapshot(each.id, each.label, each.at))
     return [
         Moment(
-            *(record.id, record.at, record.actor, record.op, to_text(record.target)),
+            *(record.id, record.at, record.actor, record.op, to_text(record.target), _undone(store, record)),
             record.changed or (record.op == "run" and store.steps.has_changed(record.id)),
             snapshots.get(record.revision, []),
             *map(record.detail.get, ("backend", "reason", "status", "exit_code", "duration")),
