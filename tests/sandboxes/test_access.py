@@ -4,7 +4,7 @@ import pytest
 from e2b import ALL_TRAFFIC, Sandbox
 
 from egress.servers import Handler, Server
-from workstead._server.e2b.routes import control, files, filesystem, process
+from workstead._server.e2b.routes import control, copies, files, filesystem, process
 
 from .conftest import name_of
 
@@ -18,11 +18,11 @@ def routes_of(*modules):
 def test_every_control_route_takes_a_key_that_reaches_the_sandbox(sandbox, server):
     stranger = {"X-API-Key": server.new_token(project="strangers", admin=True)}
     with httpx.Client(base_url=server.url, trust_env=False) as http:
-        for method, path in routes_of(control):
-            url = path.format(id=sandbox.sandbox_id)
+        for method, path in routes_of(control, copies):
+            url = path.replace("{id:path}", name_of(sandbox)).format(id=sandbox.sandbox_id)
             for headers in ({}, {"X-API-Key": "wrong"}, {"X-API-Key": sandbox._envd_access_token}):
                 assert http.request(method, url, headers=headers, json={}).status_code == 401, path
-            if "{id}" in path:
+            if "{id" in path:
                 assert http.request(method, url, headers=stranger, json={}).status_code == 403, path
         assert http.get("/v2/sandboxes", headers=stranger).json() == []
     assert sandbox.is_running()
@@ -41,8 +41,19 @@ def test_every_other_route_takes_the_sandboxs_own_token(create, server, key):
             ):
                 assert http.request(method, path, headers=headers, json={}).status_code == 401, path
         own = sandbox.connection_config.sandbox_headers
-        assert http.get("/v2/sandboxes", headers=own).status_code == 501
+        assert http.get("/v2/sandboxes", headers=own).status_code == 401
+        assert http.get("/metrics", headers=own).status_code == 501
         assert http.get("/v1/workspaces", headers=own).status_code == 401
+
+
+def test_what_older_sdks_send(create, server, key):
+    sandbox = create(api_key=key.replace("wst_", "e2b_"))
+    with httpx.Client(base_url=server.url, trust_env=False) as http:
+        headers = {"X-API-Key": key, "E2b-Sandbox-Id": sandbox.sandbox_id}
+        token = http.post(f"/sandboxes/{sandbox.sandbox_id}/connect", headers=headers).json()["envdAccessToken"]
+        assert http.get("/health", headers={"X-Access-Token": token}).status_code == 204
+        assert http.get("/health", headers={"X-Access-Token": token[:-1]}).status_code == 401
+        assert http.get("/v2/sandboxes", headers={"X-API-Key": "e2b_0123"}).status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -80,6 +91,8 @@ def test_a_keys_limits_hold_inside(sandbox, server, project):
         lambda: Sandbox.create(api_key=key),
         reader.pause,
         reader.kill,
+        reader.fork,
+        reader.create_snapshot,
     ):
         with pytest.raises(e2b.SandboxException, match="only read"):
             call()
@@ -88,8 +101,9 @@ def test_a_keys_limits_hold_inside(sandbox, server, project):
     assert held.commands.run("cat a").stdout == "1"
     with pytest.raises(e2b.SandboxException, match="needs a container"):
         held.pty.create(e2b.PtySize(rows=24, cols=80))
-    with pytest.raises(e2b.SandboxException, match="reaches only"):
-        Sandbox.create(api_key=key)
+    for call in (lambda: Sandbox.create(api_key=key), held.fork, held.list_snapshots().next_items):
+        with pytest.raises(e2b.SandboxException, match="reaches only"):
+            call()
 
 
 def test_an_agents_key_cannot_open_the_network_or_resize(create, server, project):
@@ -99,6 +113,7 @@ def test_an_agents_key_cannot_open_the_network_or_resize(create, server, project
         lambda: create(api_key=key, network={"allow_out": ["example.com"]}),
         lambda: create(api_key=key, memory_mb=1 << 20),
         lambda: sandbox.update_network({}),
+        lambda: sandbox.create_snapshot(name="base"),
     ):
         with pytest.raises(e2b.SandboxException, match="takes an admin's"):
             call()

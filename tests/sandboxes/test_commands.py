@@ -94,6 +94,13 @@ def test_variables_directory_and_shell(create):
         sandbox.commands.run("true", cwd="missing")
 
 
+def test_a_command_can_start_in_a_folder_of_the_system(sandbox):
+    assert [sandbox.commands.run("pwd", cwd=cwd).stdout for cwd in ("/", "/usr")] == ["/\n", "/usr\n"]
+    with pytest.raises(e2b.CommandExitException, match="/absent: No such file"):
+        sandbox.commands.run("true\ntouch ~/ran", cwd="/absent")
+    assert not sandbox.files.exists("ran")
+
+
 def test_the_profile_is_read(sandbox):
     sandbox.files.write(".profile", "export FROM_PROFILE=yes\nls() { echo mine; }")
     assert sandbox.commands.run("echo $FROM_PROFILE").stdout == "yes\n"

@@ -30,9 +30,9 @@ def test_content_comes_back_exactly(sandbox, how):
 
 
 def test_several_files_and_streams(sandbox):
-    given = {"a/1.txt": "один", "/tmp/2; x=y.txt": "two", "back\\slash": ""}
+    given = {"a/1.txt": "один", "/tmp/2; x=y.txt": "two", "C:\\a\\b": ""}
     written = sandbox.files.write_files([{"path": path, "data": data} for path, data in given.items()])
-    assert [each.path for each in written] == ["/home/user/a/1.txt", "/tmp/2; x=y.txt", "/home/user/back\\slash"]
+    assert [each.path for each in written] == ["/home/user/a/1.txt", "/tmp/2; x=y.txt", "/home/user/C:\\a\\b"]
     assert {path: sandbox.files.read(path) for path in given} == given
     for source in (io.BytesIO(b"ab"), iter([b"a", b"b"])):
         sandbox.files.write("streamed", source)
@@ -54,13 +54,20 @@ def test_listing_and_info(sandbox):
         "user",
     )
     assert abs(datetime.now(UTC) - file.modified_time).total_seconds() < 300
-    assert (folder.type, folder.permissions) == (FileType.DIR, "drwxr-xr-x")
+    assert (folder.type, folder.permissions, folder.size) == (FileType.DIR, "drwxr-xr-x", 4096)
     assert (link.type, link.symlink_target, link.symlink_target_type) == (
         FileType.SYMLINK,
         "/home/user/d/e",
         FileType.DIR,
     )
     assert [sandbox.files.exists(path) for path in ("", "d/broken", "d/gone", "d/a/b")] == [True, True, False, False]
+
+
+def test_the_root_lists_what_file_calls_reach(sandbox):
+    sandbox.files.write("a", "")
+    assert [each.path for each in sandbox.files.list("/")] == ["/home", "/tmp", "/workspace"]
+    assert [each.path for each in sandbox.files.list("..", depth=2)] == ["/home/agent", "/home/user", "/home/user/a"]
+    assert sandbox.files.get_info("/").type == FileType.DIR
 
 
 def test_making_moving_and_removing(sandbox):

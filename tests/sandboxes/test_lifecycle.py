@@ -95,7 +95,7 @@ def test_a_killed_sandbox_is_gone_but_its_work_can_be_seen(sandbox, admin, serve
     running = sandbox.commands.run("echo saved > f; echo up; sleep 100", background=True)
     assert next(iter(running))[0] == "up\n"
     assert (sandbox.kill(), sandbox.kill(), sandbox.is_running()) == (True, False, False)
-    with pytest.raises(e2b.SandboxNotRunningException):
+    with pytest.raises(e2b.SandboxNotRunningException, match="was killed or reached its end of life"):
         running.wait()
     for call in (sandbox.get_info, sandbox.pause, sandbox.connect):
         with pytest.raises(e2b.SandboxNotFoundException):
@@ -176,6 +176,14 @@ def test_a_retry_makes_no_second_sandbox(create):
     assert len(ids()) == 1
 
 
+def test_a_sandbox_gets_nothing_from_a_deleted_one_of_its_name(create, admin):
+    former = create(idempotency_key="again", envs={"A": "old"})
+    admin.delete(name_of(former), force=True)
+    assert create(idempotency_key="again", envs={"A": "new"}).commands.run("echo $A").stdout == "new\n"
+    with pytest.raises(e2b.AuthenticationException):
+        former.files.list(".")
+
+
 def test_a_refused_creation_leaves_nothing(create, admin, project):
     for options in ({"memory_mb": 1}, {"network": {"allow_out": ["10.0.0.0/8"]}}, {"envs": {"a=b": "c"}}):
         with pytest.raises(e2b.SandboxException, match=r"^40[03]"):
@@ -213,10 +221,6 @@ def test_deleting_its_workspace_ends_it(sandbox, admin):
     "call",
     [
         lambda sandbox: sandbox.get_metrics(),
-        lambda sandbox: sandbox.create_snapshot(),
-        lambda sandbox: sandbox.list_snapshots().next_items(),
-        lambda sandbox: sandbox.fork(),
-        lambda sandbox: Sandbox.delete_snapshot("x"),
         lambda sandbox: Sandbox.create(mcp={"exa": {}}),
         lambda sandbox: Sandbox.create(volume_mounts={"/data": "volume"}),
         lambda sandbox: e2b.Template.exists("x"),

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import e2b
+import httpx
 import pytest
 from e2b import AsyncSandbox, PtySize
 
@@ -40,15 +41,24 @@ async def test_the_life_of_an_async_sandbox(template):
     again = await AsyncSandbox.connect(sandbox.sandbox_id)
     assert await again.files.read("from-template") == "yes"
     with pytest.raises(e2b.SandboxException, match="does not support"):
-        await again.create_snapshot()
+        await again.get_metrics()
+    await again.set_paused_retention(3600)
+    [fork], snapshot = await again.fork(), await again.create_snapshot()
+    assert await fork.files.exists("from-template") and await fork.kill()
+    assert await AsyncSandbox.list_snapshots().next_items() == [snapshot]
+    assert await AsyncSandbox.delete_snapshot(snapshot.snapshot_id)
     assert (await again.kill(), await again.kill()) == (True, False)
 
 
 @pytest.mark.asyncio
 async def test_async_commands_and_terminals():
-    async with await AsyncSandbox.create() as sandbox:
-        results = await asyncio.gather(*(sandbox.commands.run(f"echo {n}") for n in range(10)))
-        assert [each.stdout for each in results] == [f"{n}\n" for n in range(10)]
+    lifecycle = {"on_timeout": "pause", "auto_resume": True}
+    async with await AsyncSandbox.create(envs={"A": "a"}, lifecycle=lifecycle) as sandbox:
+        await sandbox.pause()
+        results = await asyncio.gather(*(sandbox.commands.run(f"echo $A'{n}'") for n in range(10)))
+        assert [each.stdout for each in results] == [f"a{n}\n" for n in range(10)]
+        await sandbox.git.init("/home/user/repo")
+        assert (await sandbox.git.status("/home/user/repo")).is_clean
         running = await sandbox.commands.run("cat", background=True, stdin=True)
         await running.disconnect()
         again = await sandbox.commands.connect(running.pid)
@@ -84,6 +94,7 @@ async def test_async_files_and_watching():
         await files.remove("d/e")
         assert ([each.name for each in await files.list("d")], await files.exists("d/a")) == (["c"], False)
         assert ((await files.get_info("d/c")).size, await files.read("d/c")) == (1, "3")
+        assert httpx.get(sandbox.download_url("d/c"), trust_env=False).text == "3"
         await until(lambda: ("remove", "e") in [(each.type.value, each.name) for each in events])
         await watcher.stop()
         await files.watch_dir("d", on_event=events.append, on_exit=ends.append)
@@ -97,4 +108,4 @@ def test_javascript(server, key, template, tmp_path):
     script = shutil.copy(Path(__file__).with_name("js") / "calls.mjs", tmp_path)
     env = {"PATH": os.environ["PATH"]} | settings_for(server, key)
     done = subprocess.run(["node", "--test-reporter=tap", script], env=env, capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0 and "# pass 6" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "# pass 7" in done.stdout, done.stdout + done.stderr

@@ -41,7 +41,24 @@ test("a sandbox's life", async () => {
   await assert.rejects(again.commands.run("true"), /was not found/);
 });
 
-inSandbox("commands", async ({ commands }) => {
+inSandbox("forks and snapshots", async (sandbox) => {
+  await sandbox.files.write("a", "kept ");
+  const [fork] = await sandbox.fork();
+  const snapshot = await sandbox.createSnapshot({ name: "ready" });
+  assert.deepEqual(await Sandbox.listSnapshots().nextItems(), [snapshot]);
+  const lifecycle = { onTimeout: "pause", autoResume: true };
+  const restored = await Sandbox.create(snapshot.snapshotId, { lifecycle });
+  await restored.pause();
+  for (const copy of [fork, restored]) {
+    assert.equal((await copy.commands.run("cat a; echo $GIVEN")).stdout, "kept at creation\n");
+    await copy.kill();
+  }
+  assert.equal(await Sandbox.deleteSnapshot(snapshot.snapshotId), true);
+});
+
+inSandbox("commands", async ({ commands, git }) => {
+  await git.init("/home/user/repo");
+  assert.equal((await git.status("/home/user/repo")).isClean, true);
   assert.equal((await commands.run("echo $GIVEN $OWN; pwd", { envs: { OWN: "é" } })).stdout, "at creation é\n/home/user\n");
   await assert.rejects(commands.run("echo bad >&2; exit 3"), (error) => {
     return error instanceof CommandExitError && error.exitCode === 3 && error.stderr === "bad\n";
@@ -55,8 +72,11 @@ inSandbox("background commands", async ({ commands }) => {
   await running.disconnect();
   const again = await commands.connect(running.pid);
   await commands.sendStdin(running.pid, "typed");
+  const streamed = commands.streamInput(running.pid);
+  await streamed.send(" and streamed");
+  await streamed.close();
   await commands.closeStdin(running.pid);
-  assert.equal((await again.wait()).stdout, "typed");
+  assert.equal((await again.wait()).stdout, "typed and streamed");
   const sleeping = await commands.run("sleep 100", { background: true });
   assert.deepEqual((await commands.list()).map((each) => each.pid), [sleeping.pid]);
   assert.deepEqual([await sleeping.kill(), await commands.kill(sleeping.pid)], [true, false]);

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+import secrets
 import time
 from base64 import b64decode, b64encode
 from contextlib import suppress
@@ -12,6 +13,7 @@ from fastapi import Depends, Request, Response
 from starlette.datastructures import Headers, QueryParams
 from starlette.types import Scope
 
+from workstead._errors import AccessError
 from workstead._server.e2b.failures import E2bError, no_sandbox, not_running, told_of, unsupported
 from workstead._server.e2b.protocol import STREAM, whole_stream
 from workstead._server.e2b.records import name_of
@@ -36,20 +38,25 @@ def is_for_e2b(scope: Scope) -> bool:
     return bool(is_known) or any(name in (b"x-api-key", b"e2b-sandbox-id") for name, _ in scope["headers"])
 
 
+def new_access_token(sandbox: Sandbox) -> str:
+    """It names its sandbox, because after `Sandbox.connect` older SDKs send nothing else that does."""
+    return f"{sandbox.id}~{secrets.token_hex(32)}"
+
+
 class Doorkeeper(Gatekeeper):
     """An access token stands for the API key that got it, within one sandbox, and ends with that key."""
 
     async def _identify(self, scope: Scope, headers: Headers) -> Ticket:
         service = self._service
-        if "e2b-sandbox-id" in headers:
-            scope["sandbox"], scope["handle"] = self._by_headers(headers)
+        id = headers.get("e2b-sandbox-id") or headers.get("x-access-token", "").rpartition("~")[0]
+        if id and not _CONTROL.fullmatch(scope["path"]):  # older SDKs send the id there too
+            scope["sandbox"], scope["handle"] = self._by_access_token(id, headers)
         elif scope["path"] == "/files":
             scope["sandbox"], scope["handle"] = await self._by_signature(scope)
         elif _IN_A_SANDBOX.fullmatch(scope["path"]):
             raise refusal("unauthorized", "Name the sandbox in E2b-Sandbox-Id, and give its token in X-Access-Token.")
         elif key := headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer "):
-            service.tokens.recognise(key)
-            scope["handle"] = handle_of(key)
+            scope["handle"] = self._by_key(key)
         else:
             raise refusal("unauthorized", "The request has no key. Set E2B_API_KEY to a token of this server.")
         if ("sandbox" in scope) != bool(_IN_A_SANDBOX.fullmatch(scope["path"])):
@@ -58,8 +65,18 @@ class Doorkeeper(Gatekeeper):
         project, is_upload = scope["sandbox"].name.project if "sandbox" in scope else "", scope["path"] in _UPLOADS
         return Ticket(token, project, is_upload, is_json=not is_upload)
 
-    def _by_headers(self, headers: Headers) -> tuple[Sandbox, str]:
-        if (sandbox := self._service.sandboxes.find(id := headers["e2b-sandbox-id"])) is None:
+    def _by_key(self, key: str) -> str:
+        """Some SDKs send only keys that begin as E2B's do, so `e2b_` may stand for a token's `wst_`."""
+        try:
+            self._service.tokens.recognise(key)
+        except AccessError:
+            if not key.startswith("e2b_"):
+                raise
+            self._service.tokens.recognise(key := key.replace("e2b_", "wst_", 1))
+        return handle_of(key)
+
+    def _by_access_token(self, id: str, headers: Headers) -> tuple[Sandbox, str]:
+        if (sandbox := self._service.sandboxes.find(id)) is None:
             raise not_running(id)
         given = headers.get("x-access-token", "").encode()
         for handle, secret in sandbox.record.access.items():
@@ -86,7 +103,7 @@ class Doorkeeper(Gatekeeper):
         if not given or not (found := await self._service.turns.take(_SIGNED, search)):
             raise refusal("unauthorized", "The signature is missing or wrong, or its sandbox is not running.")
         if expiry is not None and not (re.fullmatch(r"[0-9]{1,18}", expiry) and time.time() <= int(expiry)):
-            raise refusal("unauthorized", "The signature has expired. Make another URL.")
+            raise refusal("unauthorized", "signature is already expired")  # as E2B words it, for code that compares
         return found
 
     def _failed(self, error: Exception, scope: Scope) -> Response:

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from workstead._server.e2b.access import Doorkeeper, is_for_e2b
 from workstead._server.e2b.failures import unsupported
 from workstead._server.e2b.protocol import invalid
-from workstead._server.e2b.routes import control, files, filesystem, process
+from workstead._server.e2b.routes import control, copies, files, filesystem, process
 from workstead._server.gatekeeper import cause_of
 from workstead._server.service import Service
 
@@ -26,7 +26,7 @@ class E2bDoor:
         )
         e2b.state.service = service
         e2b.add_middleware(Doorkeeper, service=service)
-        for module in (process, files, filesystem, control):
+        for module in (process, files, filesystem, control, copies):
             e2b.include_router(module.router)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

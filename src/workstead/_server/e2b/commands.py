@@ -33,16 +33,18 @@ def options_for(ws: Hosted, sandbox: Sandbox, config: ProcessConfig) -> dict[str
     """The `source`, `cwd` and `env` of its run."""
     if not config.cmd:
         raise E2bError(400, "The command is empty. Give a program's name.")
+    source, env = _source_of(ws, config), sandbox.record.env | config.envs
     try:
         cwd = ws.runtime._directory(given := absolute(config.cwd or ""))
+    except PermissionError:  # a folder of the system, which only the container can enter
+        source, cwd, given = f"cd -P {shlex.quote(given)} || exit; {source}", "/tmp", "/tmp"
     except (FileNotFoundError, NotADirectoryError):
         raise E2bError(400, f"cwd {config.cwd!r:.200} does not exist, or is not a folder.") from None
-    source, env = _source_of(ws, config), sandbox.record.env | config.envs
     own = {"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": sandbox.id, "E2B_TEMPLATE_ID": sandbox.record.template}
     if not _is_blind_to_the_home(source, env):
         # `pip install --user` goes on using /home/agent, which is on PATH and may come filled from the template.
         own |= {"HOME": HOME, "PYTHONUSERBASE": "/home/agent/.local"}
-        if given.startswith(HOME):
+        if f"{given}/".startswith(f"{HOME}/"):
             own["PWD"] = to_text(in_user_home(cwd.encode(errors="surrogateescape")))
     return {"source": source, "cwd": cwd, "env": own | env}
 

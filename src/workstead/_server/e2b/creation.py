@@ -4,7 +4,8 @@ import base64
 import math
 import os
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -12,13 +13,14 @@ from pydantic import Field
 
 from workstead._errors import Error
 from workstead._fs.paths import USER_HOME_SETTING
-from workstead._home.names import Name, is_valid_part
+from workstead._home.names import Name
 from workstead._runtime.request import checked_environment
 from workstead._server.e2b.failures import E2bError, unsupported
 from workstead._server.e2b.network import Network
 from workstead._server.e2b.protocol import Message
 from workstead._server.e2b.records import Record
 from workstead._server.e2b.sandboxes import DEFAULT_TIMEOUT
+from workstead._server.e2b.snapshots import Snapshots, template_named
 from workstead._server.hosted import Hosted
 from workstead._server.visit import Visit
 from workstead._workspace import settings
@@ -82,13 +84,19 @@ def new_name(project: str, idempotency_key: str | None) -> Name:
 
 
 async def create(visit: Visit, asked: NewSandbox) -> Record:
-    """Leaves nothing behind if it fails."""
-    template = await visit.work(lambda: _template_for(visit, asked.template))
-    try:
+    template, env = await visit.work(lambda: _template_for(visit, asked.template))
+    async with undone_on_failure(visit):
         async with visit.lease("write", create=True, template=template) as ws:
             backends = await visit.work(lambda: _resized(ws, asked))
         async with visit.lease("write", backends=backends) as ws:
-            return await visit.work(lambda: _set_up(visit, ws, asked))
+            return await visit.work(lambda: _set_up(visit, ws, asked, env))
+
+
+@asynccontextmanager
+async def undone_on_failure(visit: Visit) -> AsyncIterator[None]:
+    """Around the making of its workspace."""
+    try:
+        yield
     except Exception:
         with suppress(Error, OSError):
             async with visit.service.residents.alone(visit.name, lambda resident: True):
@@ -96,12 +104,14 @@ async def create(visit: Visit, asked: NewSandbox) -> Record:
         raise
 
 
-def _template_for(visit: Visit, asked: str) -> str | None:
-    project, name = visit.name.project, asked.removeprefix(f"{visit.name.project}/")
-    if is_valid_part(name) and f"{project}/{name}" in visit.service.home.templates(project):
-        return name
-    if name == _DEFAULT_TEMPLATE:
-        return None
+def _template_for(visit: Visit, asked: str) -> tuple[str | None, dict[str, str]]:
+    """Its name, and its variables if it is a snapshot."""
+    name = template_named(asked, project := visit.name.project)
+    if name and str(name) in visit.service.home.templates(project):
+        note = Snapshots(visit.service.layout).find(name)
+        return name.name, note.env if note else {}
+    if name == Name(project, _DEFAULT_TEMPLATE):
+        return None, {}
     raise E2bError(
         404,
         f"The project {project} has no template {asked!r:.120}. E2B's own are not here: set a workspace up, and save "
@@ -120,7 +130,7 @@ def _resized(ws: Hosted, asked: NewSandbox) -> list[Any] | None:
     return settings.restore(resized)[0]
 
 
-def _set_up(visit: Visit, ws: Hosted, asked: NewSandbox) -> Record:
+def _set_up(visit: Visit, ws: Hosted, asked: NewSandbox, env: dict[str, str]) -> Record:
     ws._ledger.store.set_setting(USER_HOME_SETTING, True)
     rules = ws.egress.get()
     asked.whole_network.apply(visit.token, ws, egress := {"allow": list(rules.allow), "deny": list(rules.deny)})
@@ -134,7 +144,7 @@ def _set_up(visit: Visit, ws: Hosted, asked: NewSandbox) -> Record:
         memory_mb=(container.memory or default_memory()) >> 20,
         disk_mb=(ws.policy.get().max_total_bytes or 0) >> 20,
         metadata=asked.metadata or {},
-        env=asked.env_vars or {},
+        env=env | (asked.env_vars or {}),
         egress=egress,
         network=asked.whole_network.asked,
         pauses_on_timeout=asked.auto_pause,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from workstead._fs.paths import USER_HOME, in_user_home, is_within
+from workstead._fs.paths import HOME, SCRATCH, USER_HOME, WORKSPACE, in_user_home, is_within
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
 from workstead._server.e2b.descriptions import rfc3339
@@ -14,7 +14,24 @@ from workstead._server.e2b.failures import E2bError
 from workstead._server.e2b.paths import shown
 from workstead._store import Node
 
+_FOLDER_SIZE = 4096
 _LATEST = 253402300799  # the end of the year 9999, as for a protocol buffer's time
+# The way down to the trees. The rest of the system is the container's, and file calls do not reach it.
+_ABOVE = {b"/": (b"/home", SCRATCH, WORKSPACE), b"/home": (HOME, USER_HOME)}
+
+
+def entry_at(view: View, path: bytes) -> dict[str, Any]:
+    return entry_of(view, path, view.stage.root if path in _ABOVE else view.locate(path, follow=False).node)
+
+
+def entries_in(view: View, path: bytes, depth: int) -> Iterator[dict[str, Any]]:
+    if path not in _ABOVE:
+        for name, node in beneath(view, folder_at(view, path), depth):
+            yield entry_of(view, path + b"/" + name, node)
+    for child in _ABOVE.get(path, ()):
+        yield entry_at(view, child)
+        if depth > 1:
+            yield from entries_in(view, child, depth - 1)
 
 
 def entry_of(view: View, path: bytes, node: Node) -> dict[str, Any]:
@@ -22,7 +39,7 @@ def entry_of(view: View, path: bytes, node: Node) -> dict[str, Any]:
     entry = {
         "name": shown(posixpath.basename(path)),
         "path": shown(path),
-        "size": str(node.size),
+        "size": str(_FOLDER_SIZE if node.is_dir else node.size),
         "permissions": stat.filemode(node.mode).replace("l", "L"),
         "owner": "user",
         "group": "user",

@@ -14,7 +14,7 @@ from workstead._home.names import Name, is_valid_part
 from workstead._host.directory import sync, write_atomically
 
 _FORMAT = 1
-LIVING, KILLED = ".json", ".killed"
+LIVING, KILLED, SNAPSHOT = ".json", ".killed", ".snapshot"
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,12 @@ class Records:
         self._folder = layout.path / "sandboxes"
 
     def save(self, name: Name, record: Record) -> None:
-        make_private((path := self._path(name, LIVING)).parent)
+        make_private((path := self.path(name, LIVING)).parent)
         write_atomically(path, [json.dumps({"format": _FORMAT, "sandbox": asdict(record)}).encode()])
 
     def load(self, name: Name) -> Record | None:
         try:
-            saved = json.loads(self._path(name, LIVING).read_bytes())
+            saved = json.loads(self.path(name, LIVING).read_bytes())
             if saved["format"] > _FORMAT:
                 raise FormatError(f"The sandbox {id_of(name)} was made by a newer Workstead. Upgrade.")
             return Record(**saved["sandbox"])
@@ -82,18 +82,18 @@ class Records:
 
     def mark_killed(self, name: Name) -> None:
         """Only the time is left. If a crash leaves both files, it was not killed."""
-        self._path(name, KILLED).touch(0o600)
-        (path := self._path(name, LIVING)).unlink(missing_ok=True)
+        self.path(name, KILLED).touch(0o600)
+        (path := self.path(name, LIVING)).unlink(missing_ok=True)
         sync(path.parent)
 
     def killed_at(self, name: Name) -> float | None:
         with suppress(FileNotFoundError):
-            return self._path(name, KILLED).stat().st_mtime
+            return self.path(name, KILLED).stat().st_mtime
         return None
 
     def forget(self, name: Name) -> None:
         for suffix in (LIVING, KILLED):
-            self._path(name, suffix).unlink(missing_ok=True)
+            self.path(name, suffix).unlink(missing_ok=True)
 
-    def _path(self, name: Name, suffix: str) -> Path:
+    def path(self, name: Name, suffix: str) -> Path:
         return self._folder / name.project / f"{name.name}{suffix}"

@@ -69,6 +69,13 @@ class Sandboxes:
         self._plan(sandbox)
         return sandbox
 
+    def disown(self, name: Name) -> None:
+        """Before a name is used again. Whatever is left of the sandbox that had it must not pass to the new one."""
+        if former := self._known.pop(name, None):
+            former.is_killed = True
+        self._awake.pop(name, None)
+        self.records.forget(name)
+
     @asynccontextmanager
     async def holding(self, sandbox: Sandbox) -> AsyncIterator[None]:
         """Around each change. One whose time is up has timed out by the time that the block begins."""
@@ -142,8 +149,9 @@ class Sandboxes:
             else:
                 self._awake.pop(name, None)
                 await self._delete_if_due(name)
-        except (Error, OSError) as error:
-            _log.warning("The sandbox %s could not be ended on time, and will be tried again: %s", id_of(name), error)
+        except Exception as error:  # whatever it is, the others must still time out
+            text = "The sandbox %s could not be ended on time, and will be tried again: %s"
+            _log.warning(text, id_of(name), error, exc_info=not isinstance(error, Error | OSError))
             self._schedule(name, time.time() + _RETRY_SECONDS)
 
     async def _advance(self, sandbox: Sandbox) -> None:

@@ -90,12 +90,15 @@ class Form(Upload):
 
     def _begin_part(self) -> None:
         disposition = next((value for name, value in self._headers if name.lower() == b"content-disposition"), b"")
-        if (options := parse_options_header(disposition)[1]).get(b"name") == b"file":
+        # Under its own key, the parser would cut a name that looks like a Windows path down to its last part.
+        options = parse_options_header(disposition.replace(b"; filename=", b"; path=", 1))[1]
+        if options.get(b"name") == b"file":
             if self._path and self.written:
                 raise E2bError(
                     400, "The query names one path, and the form has several files. Only the first was written."
                 )
-            self._begin(self._path or options.get(b"filename", b"").decode(errors="replace"))
+            name = options.get(b"path") or options.get(b"filename", b"")
+            self._begin(self._path or name.decode(errors="replace"))
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         if self._file:

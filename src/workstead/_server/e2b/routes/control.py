@@ -1,14 +1,12 @@
 """Create, list, pause, resume and kill sandboxes."""
 
 import asyncio
-import heapq
-import secrets
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, unquote
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -17,12 +15,13 @@ from pydantic import Field
 from workstead._errors import AccessError, FormatError
 from workstead._home.names import Name
 from workstead._server.e2b import descriptions
-from workstead._server.e2b.access import Call, Controlling
+from workstead._server.e2b.access import Call, Controlling, new_access_token
 from workstead._server.e2b.creation import NewSandbox, Seconds, create, new_name
 from workstead._server.e2b.failures import E2bError, unsupported
 from workstead._server.e2b.network import Network
+from workstead._server.e2b.pages import Item, Limit, NextToken, page
 from workstead._server.e2b.protocol import Message
-from workstead._server.e2b.records import Record, id_of
+from workstead._server.e2b.records import id_of
 from workstead._server.e2b.sandboxes import DEFAULT_TIMEOUT
 from workstead._server.replies import reply
 from workstead._server.tokens import require_reach
@@ -67,24 +66,25 @@ async def create_sandbox(
         if (sandbox := sandboxes.find(id_of(name))) is None:
             if caller.service.layout.folder(name).exists():
                 raise E2bError(409, "The sandbox that this Idempotency-Key made is gone. Use another key.")
+            sandboxes.disown(name)
             sandbox = sandboxes.adopt(name, await create(visit, body))
         elif sandbox.record.request != body.digest:
             raise E2bError(409, "This Idempotency-Key was used for another sandbox. Give each its own.")
     async with sandbox.changing:
-        return await _entrance(Call(request, sandbox), 201)
+        return reply(await entrance(Call(request, sandbox)), 201)
 
 
-async def _entrance(call: Call, status: int) -> Response:
-    """With the caller's access token. Those of keys that have ended are dropped."""
+async def entrance(call: Call) -> dict[str, Any]:
+    """The sandbox, with the caller's access token. Those of keys that have ended are dropped."""
     sandbox, access = call.sandbox, dict[str, str]()
     if call.handle not in sandbox.record.access:
         for handle, secret in sandbox.record.access.items():
             with suppress(AccessError):
                 call.service.tokens.with_handle(handle)
                 access[handle] = secret
-        await call.service.sandboxes.update(sandbox, access=access | {call.handle: secrets.token_hex(32)})
+        await call.service.sandboxes.update(sandbox, access=access | {call.handle: new_access_token(sandbox)})
     described = descriptions.listed(sandbox.name, sandbox.record)
-    return reply(described | {"envdAccessToken": sandbox.record.access[call.handle]}, status)
+    return described | {"envdAccessToken": sandbox.record.access[call.handle]}
 
 
 @router.post("/v2/sandboxes/{id}/connect")
@@ -105,7 +105,7 @@ async def connect_to_sandbox(call: Controlling, body: Connecting | None = None) 
             pauses = sandbox.record.pauses_on_timeout or bool(asked.auto_pause)
             ends_at = max(sandbox.record.ends_at, time.time() + asked.timeout * (not was_paused))
             await sandboxes.update(sandbox, ends_at=ends_at, pauses_on_timeout=pauses)
-        return await _entrance(call, 201 if was_paused else 200)
+        return reply(await entrance(call), 201 if was_paused else 200)
 
 
 @router.get("/sandboxes/{id}")
@@ -168,32 +168,28 @@ async def list_sandboxes(
     template: str | None = None,
     started_after: Annotated[datetime | None, Query(alias="startedAfter")] = None,
     order: Literal["asc", "desc"] = "desc",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    after: Annotated[str | None, Query(alias="nextToken", pattern=r"^-?[0-9]{1,20}~[\w.-]+$")] = None,
+    limit: Limit = 100,
+    after: NextToken = None,
 ) -> Response:
     service, token = caller.service, caller.token
     wanted = {unquote(key): unquote(value) for key, value in parse_qsl(metadata, keep_blank_values=True)}
     states = {each for given in state or ["running,paused"] for each in given.split(",")}
     if not states <= {"running", "paused"}:
         raise E2bError(400, "A sandbox's state is running or paused.")
-    start = (int(after.partition("~")[0]), after.partition("~")[2]) if after else None
 
-    def matching() -> Iterator[tuple[tuple[int, str], Name, Record]]:
+    def matching() -> Iterator[Item]:
         for name in service.sandboxes.records.names(token.project):
             with suppress(FormatError):  # asking for it by its id says what is wrong
                 if token.workspace not in (None, name.name) or not (record := service.sandboxes.records.load(name)):
                     continue
-                place = (round(record.started_at * 1e6) * (1 if order == "asc" else -1), id_of(name))
                 if (
-                    (start is None or place > start)
-                    and descriptions.state_of(record) in states
+                    descriptions.state_of(record) in states
                     and template in (None, record.template)
                     and wanted.items() <= record.metadata.items()
                     and (started_after is None or record.started_at >= started_after.timestamp())
                     and service.layout.folder(name).exists()
                 ):
-                    yield place, name, record
+                    when = record.started_at if order == "asc" else -record.started_at
+                    yield when, id_of(name), descriptions.listed(name, record)
 
-    found = await service.turns.take(token.project or "", lambda: heapq.nsmallest(limit + 1, matching()))
-    headers = {"x-next-token": "~".join(map(str, found[limit - 1][0]))} if len(found) > limit else None
-    return reply([descriptions.listed(name, record) for _, name, record in found[:limit]], headers=headers)
+    return await service.turns.take(token.project or "", lambda: page(matching(), limit, after))

@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt
 from workstead._fs.paths import to_bytes
 from workstead._server import replies
 from workstead._server.e2b.access import Call, Inside
-from workstead._server.e2b.entries import beneath, entry_of, folder_at
+from workstead._server.e2b.entries import entries_in, entry_at, folder_at
 from workstead._server.e2b.failures import E2bError, not_running
 from workstead._server.e2b.paths import absolute
 from workstead._server.e2b.protocol import Message, Messages, only_message, streamed, timeout_of
@@ -61,10 +61,9 @@ async def _answer(call: Call, need: Need, work: Callable[[Hosted], dict[str, Any
 
 def _entry(ws: Hosted, path: str) -> dict[str, Any]:
     try:
-        node = (view := ws._ledger.reading()).locate(path, follow=False).node
+        return {"entry": entry_at(ws._ledger.reading(), to_bytes(path))}
     except NotADirectoryError:
         raise E2bError(404, f"No such file or directory: {path}") from None
-    return {"entry": entry_of(view, to_bytes(path), node)}
 
 
 @router.post("/Stat")
@@ -75,9 +74,7 @@ async def stat_path(call: Inside, body: AtPath) -> Response:
 @router.post("/ListDir")
 async def list_folder(call: Inside, body: Listing) -> Response:
     def listing(ws: Hosted) -> dict[str, Any]:
-        view, path = ws._ledger.reading(), to_bytes(absolute(body.path))
-        found = beneath(view, folder_at(view, path), body.depth or 1)
-        return {"entries": [entry_of(view, path + b"/" + name, node) for name, node in found]}
+        return {"entries": list(entries_in(ws._ledger.reading(), to_bytes(absolute(body.path)), body.depth or 1))}
 
     return await _answer(call, "read", listing)
 

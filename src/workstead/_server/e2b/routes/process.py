@@ -85,21 +85,34 @@ async def list_processes(call: Inside) -> Response:
 @router.post("/Start")
 async def start_process(call: Inside, request: Request) -> Response:
     """The call's deadline is the command's too, as on E2B. It goes on if the connection drops."""
+    call.require("write")
     asked, timeout, follower = await only_message(request, Starting), timeout_of(request), Follower()
     pty = asked.pty is not None and (asked.pty.size.rows or 24, asked.pty.size.cols or 80)
+    sandbox, stops = call.sandbox, 0
+    process: Process
 
     def begin(ws: Hosted) -> Kept:
-        options = options_for(ws, call.sandbox, asked.process)
+        options = options_for(ws, sandbox, asked.process)
         return start(
             call, ws, NewRun(**options, open_stdin=asked.stdin or bool(pty), timeout=timeout, pty=pty), None, follower
         )
 
-    async with call.service.sandboxes.holding(call.sandbox):  # or a pause could miss it
-        if not call.sandbox.is_running:
-            raise not_running(call.sandbox.id)
-        kept = await call.do("write", begin)
-        process = call.sandbox.processes.add(kept.run, asked.process.model_dump(exclude_none=True), asked.tag)
-    return streamed(_events(call, process, kept, follower, call.sandbox.stops), call.service.home.path)
+    async def enlist() -> Kept:
+        nonlocal process, stops
+        async with call.service.sandboxes.holding(sandbox):  # or a pause could miss it
+            if not sandbox.is_running:
+                raise not_running(sandbox.id)
+            kept, stops = await call.do("write", begin), sandbox.stops
+            process = sandbox.processes.add(kept.run, asked.process.model_dump(exclude_none=True), asked.tag)
+        return kept
+
+    try:
+        kept = await call.service.runs.in_turn(call.name.project, enlist)
+    except E2bError:
+        if sandbox.is_killed:  # while it waited. A 404 would read as a missing process
+            raise not_running(sandbox.id) from None
+        raise
+    return streamed(_events(call, process, kept, follower, stops), call.service.home.path)
 
 
 @router.post("/Connect")
@@ -120,7 +133,8 @@ async def _events(call: Call, process: Process, kept: Kept, follower: Follower, 
             yield {"event": {"keepalive": {}}} if event is None else data(*event)
     result = kept.run.result(0)
     if result.status == "cancelled" and call.sandbox.stops != stops:
-        raise not_running(call.sandbox.id)
+        cause = "was killed or reached its end of life" if call.sandbox.is_killed else "was paused"
+        raise E2bError(502, f"The command's sandbox {cause}, and {call.sandbox.id} was not found among those running")
     if result.status == "timed_out":
         raise E2bError(504, "The command ran out of time, and was killed")
     if result.status in ("refused", "lost"):  # the SDKs' exceptions show only this stream

@@ -1,0 +1,67 @@
+"""E2B's snapshots: templates of the project, each with a note of the sandbox that it was taken from."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from workstead._errors import FormatError, NotFoundError
+from workstead._home.layout import Layout
+from workstead._home.names import Name, is_valid_part
+from workstead._home.templates import Templates
+from workstead._host.directory import write_atomically
+from workstead._server.e2b.records import SNAPSHOT, Records
+
+_FORMAT = 1
+_TAG = ":default"  # the only one
+
+
+@dataclass(frozen=True)
+class Note:
+    sandbox: str
+    at: float
+    env: dict[str, str]
+    layers: list[str]  # the template's, to tell when another has been saved in its place
+
+
+def template_named(text: str, default_project: str) -> Name | None:
+    """From `name` or `project/name`, with or without the tag."""
+    project, slash, name = text.removesuffix(_TAG).rpartition("/")
+    found = Name(project if slash else default_project, name)
+    return found if all(map(is_valid_part, found)) else None
+
+
+def described(name: Name) -> dict[str, Any]:
+    return {"snapshotID": f"{name}{_TAG}", "names": [f"{name}{_TAG}"]}
+
+
+class Snapshots:
+    def __init__(self, layout: Layout) -> None:
+        self._records = Records(layout)
+        self._templates = Templates(layout)
+
+    def note(self, name: Name, sandbox: str, at: float, env: dict[str, str]) -> None:
+        """Of a template that has just been saved."""
+        note = asdict(Note(sandbox, at, env, self._templates.load(name)["layers"]))
+        write_atomically(self._records.path(name, SNAPSHOT), [json.dumps({"format": _FORMAT, "note": note}).encode()])
+
+    def find(self, name: Name) -> Note | None:
+        try:
+            saved = json.loads(self._records.path(name, SNAPSHOT).read_bytes())
+            if saved["format"] > _FORMAT:
+                raise FormatError(f"The snapshot {name} was taken by a newer Workstead. Upgrade.")
+            note = Note(**saved["note"])
+            return note if note.layers == self._templates.load(name)["layers"] else None
+        except (FileNotFoundError, NotFoundError):
+            return None
+        except (ValueError, KeyError, TypeError):
+            raise FormatError(f"The snapshot {name} is damaged. Delete it, or take it again.") from None
+
+    def delete(self, name: Name) -> bool:
+        try:
+            self._templates.delete(name)
+        except NotFoundError:
+            was_there = False
+        else:
+            was_there = True
+        self._records.path(name, SNAPSHOT).unlink(missing_ok=True)
+        return was_there
