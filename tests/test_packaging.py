@@ -104,6 +104,8 @@ def test_it_installs_and_works_outside_the_checkout(package, tmp_path, tmp_path_
     assert output_of(python, "-c", MAIN_JOB, cwd=tmp_path).split()[-1] == "42"
     assert output_of(command_line, "exec", "acme/installed", "cat answer.txt", cwd=tmp_path) == "42"
     assert "acme/installed" in output_of(command_line, "list", cwd=tmp_path)
+    [installed] = tmp_path.glob("venv/lib/*/site-packages/workstead/_server/console")
+    assert sorted(os.listdir(installed)) == sorted(os.listdir(ROOT / "src/workstead/_server/console"))
 
 
 def test_the_extra_all_includes_every_other():

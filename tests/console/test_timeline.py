@@ -17,7 +17,7 @@ def test_a_step_shows_its_command_backend_reason_output_and_diff(visit, ws):
     detail = visit(ws.name).get_by_label("The chosen step")
     expect(detail.locator(".command")).to_have_text(source)
     reason = ws.runtime.route(source).reason
-    expect(detail.locator("dd")).to_contain_text([f"container {reason}", "exit 3", "by agent-7"])
+    expect(detail.locator("dd")).to_contain_text(["container", reason, "exit 3", "by agent-7"])
     expect(detail.get_by_label("stdout")).to_have_text("42")
     expect(detail.get_by_label("stderr")).to_contain_text("oops")
     expect(detail.locator(".code tr")).to_have_text(["11one", "2−two", "3−--- three", "2+2"])  # noqa: RUF001
@@ -66,13 +66,15 @@ def test_undo_redo_and_a_conflict(visit, ws):
     assert (ws.fs.read_text("a"), ws.history.steps()[-1].actor) == ("1", "reviewer")
     press(page, "Redo")
     agree(page, "Redo")
-    expect(page.locator(".step")).to_have_count(4)
+    expect(page.locator(".step .what")).to_have_text(["redo $ rm a", "undo $ rm a", "$ rm a", "write a"])
+    expect(page.locator(".step").first).to_be_focused()
     assert not ws.fs.exists("a")
 
     ws.fs.write_text("a", "3")
-    page.locator(".step").filter(has_text="rm a").click()
+    page.locator(".step").filter(has_text="changed files").click()
     expect(page.locator(".command")).to_have_text("rm a")
     press(page, "Undo")
+    expect(page.get_by_role("dialog")).to_contain_text("$ rm a")
     agree(page, "Undo")
     expect(page.get_by_role("dialog")).to_contain_text("later steps changed /workspace/a")
     assert ws.fs.read_text("a") == "3"

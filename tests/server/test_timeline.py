@@ -3,6 +3,7 @@
 import workstead
 from helpers import eventually, folder_of
 from server.talking import code_of, run
+from workstead._server.routes import timeline
 
 
 def test_pages_meet_exactly_and_news_comes_once(server, at):
@@ -40,7 +41,33 @@ def test_a_diff_shows_nothing_of_a_hidden_file(server, at):
     server.http.post(f"{at}/policy/set", json={"hidden": ["secret"]}).raise_for_status()
     for query in ("", "?start=1&limit=1"):
         assert "classified" not in server.http.get(f"{at}/timeline/{id}/diff{query}").text
-    assert "+plain" in server.http.get(f"{at}/timeline/{id}/diff").text
+    page = server.http.get(f"{at}/timeline/{id}/diff").json()
+    assert (page["total"], [each["path"] for each in page["items"]]) == (1, ["/workspace/open"])
+    assert "+plain" in page["items"][0]["diff"]
+
+
+def test_a_large_steps_changes_are_found_once_for_all_its_pages(ws, monkeypatch):
+    records = ws._ledger.store.steps.with_id(ws.run("touch $(seq 150) secret").id)
+    asked, deltas_of = [], ws._ledger.store.deltas_of
+    monkeypatch.setattr(ws._ledger.store, "deltas_of", lambda records: asked.append(1) or deltas_of(records))
+    assert ([len(timeline._changes(ws, records)) for _ in range(3)], len(asked)) == ([151] * 3, 1)
+    ws.policy.set(hidden=["secret"])
+    assert len(timeline._changes(ws, records)) == 150
+
+
+def test_a_run_of_another_process_makes_it_working(server, project):
+    with workstead.open(name := f"{project}/local", home=server.home) as ws:
+        ws.runtime.exec("read -r _", stdin=workstead.PIPE)
+        eventually(lambda: server.http.get(f"/v1/workspaces/{name}/timeline").json()["state"] == "working")
+        [listed] = server.http.get("/v1/workspaces", params={"project": project, "details": True}).json()["items"]
+        assert listed["state"] == "working"
+
+
+def test_the_audits_filters_agree_both_ways(server, at):
+    id = run(server, at, "echo 1 > alert; echo 1 > .env; cat .env alert missing").json()["id"]
+    for wanted in ({"op": "alert"}, {"op": "read", "outcome": "ok"}, {"run": id}):
+        forwards, backwards = (server.http.get(f"{at}/audit{way}", params=wanted).json() for way in ("", "/newest"))
+        assert backwards["items"][::-1] == forwards["items"] != []
 
 
 def test_watching_wakes_nothing_and_restarts_no_ttl(server, project):

@@ -1,6 +1,7 @@
 """`ws.audit`, and `Home.audit(name)`."""
 
 import itertools
+import json
 import math
 import re
 import sys
@@ -94,12 +95,24 @@ class Audit:
         return verify(self._log, found, known)
 
     def _newest(
-        self, before: int | None, since: float | None, op: str | None, outcome: Outcome | None, run: str | None
+        self,
+        before: int | None,
+        since: float | None,
+        op: str | None,
+        outcome: Outcome | None,
+        run: str | None,
+        *,
+        skimming: bool = False,
     ) -> Iterator[AuditRecord]:
-        """Backwards from the end, or from the record before the `seq` given."""
+        """Backwards from the end, or from the record before the `seq` given.
+
+        `skimming` does not parse the lines that cannot match, which is far quicker, and so warns of no damage in them.
+        """
         matches, log = _matcher(since, op, outcome, run), self._log
         self._catch_up()
         lines = log.lines_backwards(log.end() if before is None else log.offset_past(before))
+        for value in filter(None, (op, outcome, run) if skimming else ()):
+            lines = filter(re.compile(re.escape(json.dumps(value).encode())).search, lines)
         events = filter(matches, filter(None, (event_of(log, line) for line in lines)))
         records = (record for event in events for record in reversed(list(records_of(event))))
         return (record for record in records if before is None or record.seq < before)

@@ -132,13 +132,14 @@ class History:
                 raise NotFoundError(f"There is no snapshot {id_or_label!r}. history.snapshots() lists those there are.")
             self._store.snapshots.remove(snapshot.id)
 
+    def _unhidden(self, deltas: list[Delta], start: int, end: int) -> list[Delta]:
+        if not (rules := self._ledger.authority.rules).hidden:
+            return deltas
+        old, new = self._store.tree(start), self._store.tree(end)
+        return [d for d in deltas if not (rules.hides(d.path, d.before, old) or rules.hides(d.path, d.after, new))]
+
     def _patch(self, deltas: list[Delta], start: int, end: int, binary: bool) -> str:
-        if (rules := self._ledger.authority.rules).hidden:
-            old, new = self._store.tree(start), self._store.tree(end)
-            deltas = [
-                d for d in deltas if not (rules.hides(d.path, d.before, old) or rules.hides(d.path, d.after, new))
-            ]
-        warden = Warden(self._ledger.authority)
+        deltas, warden = self._unhidden(deltas, start, end), Warden(self._ledger.authority)
         for delta in deltas:
             if delta.kind and (node := delta.after or delta.before) and node.is_file:
                 warden.ask("read", delta.path, node.size)

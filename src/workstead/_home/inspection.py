@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 from workstead._audit import metering
 from workstead._audit.api import Audit
@@ -15,20 +16,23 @@ from workstead._home.layout import Layout
 from workstead._home.names import Name
 
 
+class Use(NamedTuple):
+    usage: metering.Usage
+    last_used: float | None  # the time of its last step or the start of its last run, if it has had one
+    has_runs: bool  # in any process
+
+
 def usage(layout: Layout, name: Name) -> metering.Usage:
-    return use_of(layout, name)[0]
+    return use_of(layout, name).usage
 
 
-def use_of(layout: Layout, name: Name) -> tuple[metering.Usage, float | None]:
-    """With the time of its last step or the start of its last run, if it has had one."""
+def use_of(layout: Layout, name: Name) -> Use:
     with _visiting(layout, name) as found:
         if isinstance(found, Marker):
-            return metering.usage_from(found.counters, found.stored_bytes), found.last_step or None
-        times = [
-            *(step.at for step in found.store.steps.before(None, 1)),
-            *(run.at for run in found.store.running.all()),
-        ]
-        return metering.usage(found), max(times, default=None)
+            return Use(metering.usage_from(found.counters, found.stored_bytes), found.last_step or None, False)
+        runs = found.store.running.all()
+        times = [*(step.at for step in found.store.steps.before(None, 1)), *(run.at for run in runs)]
+        return Use(metering.usage(found), max(times, default=None), len(runs) > len(found.store.running.orphans()))
 
 
 def health(layout: Layout, name: Name) -> metering.Health:

@@ -26,5 +26,14 @@ class Snapshots:
     def all(self) -> list[SnapshotRecord]:
         return [SnapshotRecord(*row) for row in self._database.query("SELECT * FROM snapshots ORDER BY revision, at")]
 
+    def between(self, first: int, last: int) -> list[SnapshotRecord]:
+        sql = "SELECT * FROM snapshots WHERE revision BETWEEN ? AND ? ORDER BY revision, at"
+        return [SnapshotRecord(*row) for row in self._database.query(sql, (first, last))]
+
+    def mark(self) -> str:
+        """Text that changes whenever one is added or removed."""
+        [(count, newest)] = self._database.query("SELECT count(*), coalesce(max(at), 0) FROM snapshots")
+        return f"{count}-{newest}"
+
     def remove(self, id: str) -> None:
         self._database.query("DELETE FROM snapshots WHERE id = ?", (id,))

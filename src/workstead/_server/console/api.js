@@ -14,14 +14,15 @@ export const session = {
   },
 };
 
-export class ApiError extends Error {
-  constructor(message, status) {
+class ApiError extends Error {
+  constructor(message, status, code) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
-export async function request(path, { query = {}, body, headers, signal, secret = session.secret } = {}) {
+async function request(path, { query = {}, body, headers, signal, secret = session.secret } = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
   let answer;
   try {
@@ -36,8 +37,8 @@ export async function request(path, { query = {}, body, headers, signal, secret 
     throw new ApiError(`The server cannot be reached.${body ? " Check whether this was done." : ""}`, 0);
   }
   if (answer.ok) return answer;
-  const told = await answer.json().catch(() => null);
-  const error = new ApiError(told?.error?.message ?? `The server answered ${answer.status}.`, answer.status);
+  const told = (await answer.json().catch(() => null))?.error;
+  const error = new ApiError(told?.message ?? `The server answered ${answer.status}.`, answer.status, told?.code);
   if (answer.status === 401 && secret === session.secret) session.onRefused(error);
   throw error;
 }

@@ -19,7 +19,8 @@ export function auditView(api, { only }) {
   const refresh = () => load(results, () => listed(api, filter));
   const verify = () => load(verdict, async () => verified(await api.post("audit/verify")));
   const links = FILTERS.map((each) =>
-    h("a", { href: placeOf(api.name, "audit", { only: each.id }), "aria-current": each === filter && "true" }, each.label));
+    h("a", { href: placeOf(api.name, "audit", { only: each.id }), "aria-current": each === filter && "true" },
+      each.label));
   refresh();
   return [
     h(".heading", h("nav.filters", { "aria-label": "Which records" }, links),
@@ -52,7 +53,8 @@ async function listed(api, { query, none }) {
 
 function row(api, { seq, at, actor, op, outcome, target, detail, step, run }) {
   const id = step ?? run;
-  const number = id ? h("a", { href: placeOf(api.name, "timeline", { step: id }), title: "Its step", "data-row": true }, seq) : seq;
+  const href = placeOf(api.name, "timeline", { step: id });
+  const number = id ? h("a", { href, title: "Its step", "data-row": true }, seq) : seq;
   return h(
     "tr",
     h("td.number", number),

@@ -33,6 +33,12 @@ export function confirm({ title, text, field, verb, act }) {
     isBusy = false;
   }
 
+  function closed() {
+    dialog.remove();
+    // What opened it may have gone meanwhile.
+    if (document.activeElement === document.body) document.querySelector("main").focus({ preventScroll: true });
+  }
+
   const form = h(
     "form",
     { onsubmit: submit },
@@ -42,7 +48,7 @@ export function confirm({ title, text, field, verb, act }) {
     problem,
     h(".actions", h("button.primary", verb), act && close),
   );
-  const dialog = h("dialog", { "aria-labelledby": "dialog-title", onclose: () => dialog.remove() }, form);
+  const dialog = h("dialog", { "aria-labelledby": "dialog-title", onclose: closed }, form);
   document.body.append(dialog);
   dialog.showModal();
   input?.select();

@@ -34,12 +34,18 @@ export function failure(error, retry) {
   return h(".failure", { role: "alert" }, h("p", error.message), again);
 }
 
+export function focusOn(element) {
+  element.tabIndex = -1;
+  element.focus({ preventScroll: true });
+}
+
 const newest = new WeakMap();
 
 // Fills an element with what `make` gives, or with why it failed. Of two calls for one element, the later wins.
 export async function load(element, make) {
   const mine = {};
   newest.set(element, mine);
+  if (element.contains(document.activeElement)) focusOn(element); // since what has focus is about to go
   fill(element, loading());
   let content;
   try {
@@ -51,7 +57,7 @@ export async function load(element, make) {
   if (newest.get(element) === mine) fill(element, content);
 }
 
-// A button that fetches further pages, until `fetchPage` returns false. Focus then passes to what came before it.
+// A button that fetches further pages, until `fetchPage` returns false. Focus then stays where it was.
 export function more(label, fetchPage) {
   const problem = h("");
   const button = h("button", { onclick: go }, label);
@@ -64,9 +70,9 @@ export function more(label, fetchPage) {
     fill(problem);
     try {
       if (!(await fetchPage())) {
-        const end = h("span.muted", { tabindex: -1 }, "That is all.");
+        const end = h("span.muted", "That is all.");
         fill(holder, end);
-        end.focus({ preventScroll: true });
+        focusOn(end);
       }
     } catch (error) {
       fill(problem, failure(error));

@@ -1,6 +1,7 @@
 // The files as they are, or as they were at a point in history.
 
 import { badge, empty, failure, fill, h, load, more, table } from "./dom.js";
+import { title } from "./labels.js";
 import { encodePath, placeOf } from "./places.js";
 import { preview } from "./preview.js";
 import { bytes, line, moment } from "./text.js";
@@ -8,7 +9,8 @@ import { bytes, line, moment } from "./text.js";
 const PAGE = 200;
 const TREES = ["/workspace", "/home/agent", "/tmp"];
 
-export function filesView(api, { at, path = TREES[0] }) {
+export function filesView(api, { at, path: asked }) {
+  const path = normal(asked || TREES[0]); // the browser would resolve `..` in a route's URL, and so change the route
   const placeFor = (path, point = at) => placeOf(api.name, "files", { at: point, path });
   const content = h(".card");
   load(content, async () => {
@@ -18,10 +20,11 @@ export function filesView(api, { at, path = TREES[0] }) {
     return stat.kind === "file" ? preview(api, path, stat, at) : folder(api, path, at, placeFor);
   });
   const trees = TREES.filter((tree) => !(at && tree === "/tmp") && !`${path}/`.startsWith(`${tree}/`));
+  const links = trees.map((tree) => h("a", { href: placeFor(tree) }, tree));
   return [
     h(".heading",
       h("nav.crumbs", { "aria-label": "Path" }, crumbs(path, placeFor)),
-      h("nav.trees.filters", { "aria-label": "Other trees" }, trees.map((tree) => h("a", { href: placeFor(tree) }, tree))),
+      h("nav.trees.filters", { "aria-label": "Other trees" }, links),
       pointChooser(api, at, path, placeFor)),
     content,
   ];
@@ -46,10 +49,11 @@ function pointChooser(api, at, path, placeFor) {
   Promise.all([api.post("history/snapshots"), api.get("timeline")]).then(([snapshots, { items }]) => {
     const steps = items.filter((step) => step.changed || step.id === at);
     const isListed = [...snapshots, ...steps].some(({ id }) => id === at);
-    const named = (step) => `${moment(step.at).textContent}  ${line(`${step.op} ${step.target}`).slice(0, 50)}`;
+    const named = (step) => `${moment(step.at).textContent}  ${title(step).textContent.slice(0, 50)}`;
+    const group = (label, options) => options.length > 0 && h("optgroup", { label }, options);
     fill(select, option("", "Now"), at && !isListed && option(at, line(at)),
-      snapshots.length > 0 && h("optgroup", { label: "Snapshots" }, snapshots.reverse().map(({ id, label }) => option(id, line(label ?? id)))),
-      steps.length > 0 && h("optgroup", { label: "After a recent step" }, steps.map((step) => option(step.id, named(step)))));
+      group("Snapshots", snapshots.reverse().map(({ id, label }) => option(id, line(label ?? id)))),
+      group("After a recent step", steps.map((step) => option(step.id, named(step)))));
   }, (error) => error.status === 404 || error.name === "AbortError" || form.append(failure(error)));
   return form;
 }
@@ -62,9 +66,10 @@ async function folder(api, path, at, placeFor) {
     const page = await api.get(`entries/${encodePath(path)}`, { at, after, limit: PAGE });
     body.append(...page.items.map(({ name, stat }) => {
       const isFolder = stat.kind === "directory";
-      const link = h(isFolder ? "a.path.folder" : "a.path", { href: placeFor(`${path}/${name}`), "data-row": true },
+      const href = placeFor(normal(`${path}/${name}`));
+      const link = h(isFolder ? "a.path.folder" : "a.path", { href, "data-row": true },
         h("bdi", line(name)), isFolder && "/");
-      return h("tr", h("td", link, " ", stat.kind === "symlink" && badge("plain", "link")),
+      return h("tr", h("td.name", link, " ", stat.kind === "symlink" && badge("plain", "link")),
         h("td.number", stat.kind === "file" && bytes(stat.size)), h("td.muted", stat.mode.toString(8)),
         h("td.brief.muted", moment(stat.mtime_ns / 1e9)));
     }));
@@ -77,10 +82,15 @@ async function folder(api, path, at, placeFor) {
 }
 
 function symlink(target, path, placeFor) {
+  const href = placeFor(normal(target.startsWith("/") ? target : `${path}/../${target}`));
+  return empty("This is a symbolic link.", h("a.path", { href }, h("bdi", line(target))));
+}
+
+function normal(path) {
   const names = [];
-  for (const name of (target.startsWith("/") ? target : `${path}/../${target}`).split("/")) {
+  for (const name of path.split("/")) {
     if (name === "..") names.pop();
     else if (name && name !== ".") names.push(name);
   }
-  return empty("This is a symbolic link.", h("a.path", { href: placeFor(`/${names.join("/")}`) }, h("bdi", line(target))));
+  return `/${names.join("/")}`;
 }

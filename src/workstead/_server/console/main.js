@@ -44,7 +44,7 @@ async function signIn(secret) {
   fill(
     account,
     h("span.muted", [...new Set([line(token.name), kind, scope])].filter(Boolean).join(" · ")),
-    h("button.quiet", { onclick: showKeys, "data-key": "?" }, "Shortcuts"),
+    h("button.quiet.for-keys", { onclick: showKeys, "data-key": "?" }, "Shortcuts"),
     h("button.quiet", { onclick: () => signOut() }, "Sign out"),
   );
   route();
@@ -100,7 +100,8 @@ async function start() {
 }
 
 const logo = h("img", { src: "console/icon.svg", alt: "", width: 22, height: 22 });
-fill(document.body, h("header.top", h("a.brand", { href: "#/", "data-key": "w" }, logo, "Workstead"), account), main, toasts);
+const brand = h("a.brand", { href: "#/", "data-key": "w" }, logo, "Workstead");
+fill(document.body, h("header.top", brand, account), main, toasts);
 session.onRefused = signOut;
 addEventListener("hashchange", route);
 addEventListener("keydown", onKey);

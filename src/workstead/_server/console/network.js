@@ -1,11 +1,11 @@
 // The hosts that were refused, and the rules.
 
 import { action, confirm, say } from "./dialogs.js";
-import { badge, empty, h, load, table } from "./dom.js";
+import { badge, empty, focusOn, h, load, table } from "./dom.js";
 import { count, line, moment } from "./text.js";
 
 export function networkView(api) {
-  const view = h(".cards", { tabindex: -1 });
+  const view = h(".cards");
   const refresh = () =>
     load(view, async () => {
       const { items, rules, is_complete: isComplete } = await api.get("egress/refused");
@@ -18,7 +18,7 @@ export function networkView(api) {
       async act(given) {
         await api.post("egress/change", edits(given));
         say(done);
-        refresh().then(() => view.focus({ preventScroll: true }));
+        refresh().then(() => focusOn(view));
       },
     });
   }
@@ -69,12 +69,14 @@ function allowed(rules, change) {
 
 const denied = (rules, change) =>
   h("section.card.padded", h(".heading", h("h2", "Deny list")),
-    rules.length ? listOf(rules, "deny", change) : h("p.muted", "It is empty. A rule here would win over the allow list."));
+    rules.length ? listOf(rules, "deny", change)
+      : h("p.muted", "It is empty. A rule here would win over the allow list."));
 
 const listOf = (rules, list, change) =>
   h("ul.rules", rules.map((rule) => {
     const question = { title: `Take ${line(rule)} off the ${list} list?`, verb: "Remove", done: "Removed the rule." };
-    const remove = action("Remove", "admin", () => change({ ...question, edits: () => ({ [`remove_${list}`]: [rule] }) }));
+    const edits = () => ({ [`remove_${list}`]: [rule] });
+    const remove = action("Remove", "admin", () => change({ ...question, edits }));
     remove.setAttribute("aria-label", `Remove ${line(rule)}`);
     return h("li", h("span.path", line(rule)), remove);
   }));

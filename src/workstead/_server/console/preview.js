@@ -10,7 +10,8 @@ const MOST_LINES = 5000;
 const LARGEST_IMAGE = 16 << 20;
 const LARGEST_DOWNLOAD = 512 << 20; // it passes through the page's memory
 const IMAGES = new Map(Object.entries({
-  avif: "avif", bmp: "bmp", gif: "gif", ico: "x-icon", jpeg: "jpeg", jpg: "jpeg", png: "png", svg: "svg+xml", webp: "webp",
+  avif: "avif", bmp: "bmp", gif: "gif", ico: "x-icon", jpeg: "jpeg", jpg: "jpeg", png: "png", svg: "svg+xml",
+  webp: "webp",
 }));
 
 export async function preview(api, path, { size }, at) {
@@ -41,10 +42,10 @@ function text(start, isCut) {
   const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[start.subarray(0, 2).join()] ?? "utf-8";
   const content = new TextDecoder(encoding).decode(start, { stream: isCut });
   if (content.includes("\0")) return empty("This file is binary, so it has no preview.");
-  const lines = block(content).replace(/\n$/, "").split("\n");
+  const lines = block(content.replaceAll("\r\n", "\n")).replace(/\n$/, "").split("\n");
   const rows = lines.slice(0, MOST_LINES).map((each, index) => h("tr", h("td.at", index + 1), h("td", each)));
-  const rest = (isCut || lines.length > MOST_LINES) && h("p.remarks.muted", "Only the start is shown. Download it for the rest.");
-  return [h("table.code", h("tbody", rows)), rest];
+  const rest = h("p.remarks.muted", "Only the start is shown. Download it for the rest.");
+  return [h("table.code", h("tbody", rows)), (isCut || lines.length > MOST_LINES) && rest];
 }
 
 async function download(fetchFile, name) {

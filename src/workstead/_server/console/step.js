@@ -1,110 +1,72 @@
 // One step: what was run, where and why, what it printed, and what it changed.
 
-import { eventsOf } from "./api.js";
+import { workspaceApi } from "./api.js";
 import { forkButton, restoreButton, snapshotButton, stopButton, undoButton } from "./changes.js";
 import { diffsOf } from "./diff.js";
-import { badge, failure, h } from "./dom.js";
+import { badge, fill, focusOn, h } from "./dom.js";
+import { backendBadge, isCommand, outcomeBadge, summary, verb } from "./labels.js";
+import { keptOutput, liveOutput, printed } from "./output.js";
 import { placeOf } from "./places.js";
-import { block, duration, line, moment, output, shortPath } from "./text.js";
+import { block, duration, line, moment } from "./text.js";
 
-const MOST_LIVE = 100_000; // characters
+const KEPT_SOURCE = 4096; // characters
+const START = /^(?:[^\n]{1,80}\n?|\n){0,10}/u; // about ten lines on the screen
 
-export function summary({ op, target, undone }) {
-  if (undone) return line(undone.slice(0, 300).replace(/^run /, "$ "));
-  return op === "run" ? line(target.slice(0, 300)) : shortPath(target);
-}
-
-export const backendBadge = ({ backend }) =>
-  backend && badge(["container", "kernel"].includes(backend) ? "container" : "isolate", line(backend));
-
-export function outcomeBadge({ status, exit_code: code }) {
-  if (status === "running") return badge("working", "running");
-  if (status && status !== "completed") return badge("bad", status.replace("_", " "));
-  return code ? badge("bad", `exit ${code}`) : null;
-}
-
+// `signal` ends its reads when another step is chosen: the audit records each diff as read, seen or not.
 export async function stepDetail(api, id, signal) {
-  const told = await api.get(`timeline/${encodeURIComponent(id)}`);
+  const reads = { ...api, ...workspaceApi(api.name, signal) };
+  const told = await reads.get(`timeline/${encodeURIComponent(id)}`);
   const { step } = told;
   const isRunning = step.status === "running";
-  const hasEnded = !isRunning && step.exit_code !== null || step.op !== "run";
-  const buttons = hasEnded && [
+  const buttons = isRunning ? stopButton(api, step) : [
     undoButton(api, step),
-    restoreButton(api, step.id),
-    snapshotButton(api, "Snapshot here", step.id),
-    forkButton(api, "Fork from here", step.id),
+    restoreButton(api, step),
+    snapshotButton(api, "Snapshot here", step),
+    forkButton(api, "Fork from here", step),
     h("a.button", { href: placeOf(api.name, "files", { at: step.id }) }, "Files at this step"),
   ];
   return [
-    step.op === "run" ? h("pre.command", block(step.target)) : h("h2.subject", subject(api, step)),
+    step.op === "run" ? source(step) : h("h2.subject", subject(api, step)),
     facts(step),
-    h(".actions", buttons, isRunning && stopButton(api, step.id)),
+    h(".actions", buttons),
     told.notices.map((notice) => h("p.notice", block(notice))),
-    step.op === "run" && [h("h3", "Output"), isRunning ? liveOutput(api, step.id, signal) : keptOutput(told)],
-    told.value !== null && [h("h3", "Value"), printed("value", block(JSON.stringify(told.value, null, 2)))],
-    hasEnded && diffsOf(api, step),
+    step.op === "run" && [h("h3", "Output"), isRunning ? liveOutput(reads, step.id) : keptOutput(told)],
+    told.value_json && [h("h3", "Value"), printed("value", block(told.value_json))],
+    told.is_value_cut && h("p.muted", "Only the start is shown."),
+    !isRunning && diffsOf(reads, step),
   ];
+}
+
+// A long one is folded, behind a button: a scroll bar is too easily missed.
+function source(step) {
+  const [start] = START.exec(step.target);
+  const text = h(isCommand(step) ? "pre.command.prompted" : "pre.command", block(start));
+  const isCut = step.target.endsWith("…") && Array.from(step.target).length === KEPT_SOURCE;
+  const unfold = () => {
+    fill(text, block(step.target));
+    focusOn(text);
+    rest.replaceWith(isCut ? h("p.muted", "History keeps only its first 4,096 characters.") : "");
+  };
+  const rest = h("", h("button", { onclick: unfold }, "Show the rest of it"));
+  return [text, start.length < step.target.trimEnd().length && rest];
 }
 
 function subject(api, step) {
   const { op, target } = step;
+  if (op === "background") return [verb(step), h("span.muted", "written by processes that outlived their run")];
   const link = op === "undo" ? placeOf(api.name, "timeline", { step: target })
     : op === "restore" && placeOf(api.name, "files", { at: target });
-  return [h("span.op", `${line(op)} `), h(link ? "a" : "span", { href: link }, h("bdi", summary(step)))];
+  return [verb(step), h(link ? "a" : "span", { href: link }, h("bdi", summary(step)))];
 }
 
 function facts(step) {
+  const took = step.duration > 0 && ` in ${duration(step.duration)}`;
+  const by = step.actor && [" by ", h("bdi", line(step.actor))];
   const rows = {
     Backend: backendBadge(step),
     Why: step.reason && line(step.reason),
-    Result: step.status && [outcomeBadge(step) ?? badge("good", "exit 0"), step.duration ? ` in ${duration(step.duration)}` : ""],
-    When: [moment(step.at), step.actor && [" by ", h("bdi", line(step.actor))], h("code.muted.id", step.id)],
+    Result: step.status && [outcomeBadge(step) ?? badge("good", "exit 0"), took],
+    When: h(".when-and-id", h("span", moment(step.at), by), h("code.muted", step.id)),
   };
   return h("dl.facts", Object.entries(rows).map(([name, value]) => value && [h("dt", name), h("dd", value)]));
-}
-
-const printed = (label, ...content) => h("pre.output", { tabindex: 0, role: "group", "aria-label": label }, content);
-
-function keptOutput({ stdout, stderr, truncated }) {
-  return [
-    stdout && printed("stdout", output(stdout)),
-    stderr && printed("stderr", h("span.stream", "stderr"), h("span.stderr", output(stderr))),
-    truncated && h("p.muted", stdout || stderr ? "History keeps 8 KiB of each stream: its start and its end."
-      : "History does not keep the output of a run that had secret files."),
-    !(stdout || stderr || truncated) && h("p.muted", "It printed nothing."),
-  ];
-}
-
-function liveOutput(api, id, signal) {
-  const screen = printed("output so far");
-  const holder = h("", screen);
-  const dropped = h("p.muted", "Only the end is shown.");
-  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-  let size = 0;
-
-  function add({ stream, text, base64 }) {
-    text ??= decoders[stream].decode(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)), { stream: true });
-    const piece = output(text.slice(-MOST_LIVE));
-    if (text.length > MOST_LIVE) holder.append(dropped);
-    screen.append(h(`span.${stream}`, piece));
-    for (size += piece.length; size > MOST_LIVE && screen.childElementCount > 1; screen.firstChild.remove()) {
-      size -= screen.firstChild.textContent.length;
-      holder.append(dropped);
-    }
-  }
-
-  let isAtEnd = true;
-  let frame;
-  screen.addEventListener("scroll", () => (isAtEnd = screen.scrollTop + screen.clientHeight > screen.scrollHeight - 40));
-  (async () => {
-    for await (const [kind, data] of eventsOf(await api.raw(`runs/${id}/events`, { signal }))) {
-      if (kind === "error") throw new Error(data.message);
-      if (kind === "result") return api.changed();
-      if (kind === "output") add(data);
-      cancelAnimationFrame(frame);
-      frame = requestAnimationFrame(() => isAtEnd && screen.scrollTo(0, screen.scrollHeight));
-    }
-    throw new Error("The connection was cut, so there may be more output than this.");
-  })().catch((error) => signal.aborted || holder.append(failure(error)));
-  return holder;
 }

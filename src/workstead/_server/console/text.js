@@ -3,8 +3,8 @@
 import { h } from "./dom.js";
 
 // Control characters, those that reorder or have no width, and bytes that were not UTF-8.
-const UNSEEN = "\\0-\\x08\\x0b-\\x1f\\x7f-\\x9f\\xad\\u061c\\u200b\\u200e\\u200f\\u2028-\\u202e\\u2060-\\u2069\\ufeff"
-  + "\\ud800-\\udfff\\u{e0000}-\\u{e007f}";
+const UNSEEN = "\\0-\\x08\\x0b-\\x1f\\x7f-\\x9f\\xad\\u034f\\u061c\\u115f\\u1160\\u180e\\u200b\\u200e\\u200f"
+  + "\\u2028-\\u202e\\u2060-\\u206f\\u3164\\ufeff\\uffa0\\ufff9-\\ufffb\\ud800-\\udfff\\u{e0000}-\\u{e0fff}";
 const IN_A_BLOCK = new RegExp(`[${UNSEEN}]`, "gu");
 const IN_A_LINE = new RegExp(`[${UNSEEN}\\t\\n]`, "gu");
 const COLOUR = /\x1b\[[0-9;]*[mK]/g;
@@ -18,7 +18,7 @@ function escaped(character) {
 
 export const line = (text) => text.replace(IN_A_LINE, escaped);
 
-export const block = (text) => text.replace(/^\ufeff/, "").replaceAll("\r\n", "\n").replace(IN_A_BLOCK, escaped);
+export const block = (text) => text.replace(IN_A_BLOCK, escaped);
 
 // A progress bar's redrawings each get a line, so that none covers another.
 export const output = (text) => block(text.replace(COLOUR, "").replace(/\r+\n?/g, "\n"));
@@ -53,8 +53,15 @@ export function moment(at) {
 }
 
 export function ago(at) {
-  const seconds = Date.now() / 1000 - at;
   const element = moment(at);
+  element.classList.add("ago");
+  return aged(element);
+}
+
+function aged(element) {
+  const seconds = (Date.now() - Date.parse(element.dateTime)) / 1000;
   element.textContent = seconds < 60 ? "Just now" : `${duration(seconds)} ago`;
   return element;
 }
+
+setInterval(() => document.querySelectorAll(".ago").forEach(aged), 30_000);

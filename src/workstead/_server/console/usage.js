@@ -34,12 +34,12 @@ function runs(byBackend) {
 }
 
 function facts(usage, health) {
-  const commit = health.storage;
+  const { storage: commit, paths_named: named } = health;
   const rows = {
     "Files": bytes(usage.stored_bytes),
     "Network traffic": bytes(usage.egress_bytes),
     "Denials": health.denials.toLocaleString("en"),
-    "Paths that existed": health.paths_named && `${percent(health.paths_resolved)} of ${count(health.paths_named, "path")}`,
+    "Paths that existed": named && `${percent(health.paths_resolved)} of ${count(named, "path")}`,
     "A durable commit": commit && `p50 ${duration(commit.p50)}, p99 ${duration(commit.p99)}`,
   };
   return h("section.card.padded", h("h2", "Storage and health"),

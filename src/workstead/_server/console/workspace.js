@@ -19,7 +19,7 @@ const TABS = new Map([
 ]);
 
 export function workspaceView({ workspace, tab, options }, signal) {
-  // `changed` is called after each change made here, and `state` is a place for its badge.
+  // `changed` is called after each change made here, with the step that it made if any. `state` holds its badge.
   const api = { ...workspaceApi(workspace, signal), changed: () => {}, state: h("span") };
   const tabs = [...TABS.keys()].map((name, index) =>
     h("a", { href: placeOf(workspace, name), "aria-current": name === tab && "page", "data-key": index + 1 },

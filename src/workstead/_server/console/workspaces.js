@@ -10,7 +10,7 @@ const PAGE = 50;
 const STATES = {
   working: "It has a run or a container",
   open: "It is idle, and open in the server",
-  hibernated: "It costs only its disk",
+  hibernated: "It has no run, and the server does not have it open",
   archived: "It is in a bucket, and comes back on use",
 };
 
@@ -36,7 +36,8 @@ export function workspacesView(signal) {
     onkeydown: (event) => ["Enter", "ArrowDown"].includes(event.key) && results.querySelector("[data-row]")?.focus(),
   });
   refresh();
-  return [h(".heading", h("h1", "Workspaces"), h(".actions", search, h("button", { onclick: refresh }, "Refresh"))), results];
+  const actions = h(".actions", search, h("button", { onclick: refresh }, "Refresh"));
+  return [h(".heading", h("h1", "Workspaces"), actions), results];
 }
 
 async function listed(containing, signal) {
@@ -55,18 +56,20 @@ async function listed(containing, signal) {
     return [table(headings, body), after && more("Show more", fetchPage)];
   }
   if (containing) return empty("No workspace has that in its name.");
+  const server = `${location.origin}${location.pathname}`.replace(/\/$/, "");
   return empty("There are no workspaces that this token reaches.", "One is made by its first command: ",
-    h("code", `workstead exec --server ${location.origin} acme/demo 'echo hello'`));
+    h("code", `workstead exec --server ${server} acme/demo 'echo hello'`));
 }
 
 function row({ name, state, usage, last_used: lastUsed, problem }) {
   const link = h("a", { href: placeOf(name), "data-row": true }, name);
-  if (problem) return h("tr", h("td", link), h("td", badge("bad", "unreadable")), h("td", { colspan: 3 }, problem));
+  const named = h("td.name", link);
+  if (problem) return h("tr", named, h("td", badge("bad", "unreadable")), h("td", { colspan: 3 }, problem));
   const { container_seconds: held, lifetime_seconds: lifetime } = usage;
   const share = lifetime && held / lifetime;
   return h(
     "tr",
-    h("td", link),
+    named,
     h("td", stateBadge(state)),
     h("td.number", bytes(usage.stored_bytes)),
     h("td.brief", lastUsed === null ? h("span.muted", "No steps") : ago(lastUsed)),

@@ -67,7 +67,8 @@ async def list_records(visit: Visiting, asked: Annotated[Paging, Query()]) -> Re
 async def list_newest_records(visit: Visiting, asked: Annotated[PagingBack, Query()]) -> Response:
     """Newest first."""
     audit = await visit.inspect(visit.service.home.audit)
-    records = await visit.work(lambda: audit._newest(asked.before, None, asked.op, asked.outcome, asked.run))
+    filters = (asked.op, asked.outcome, asked.run)
+    records = await visit.work(lambda: audit._newest(asked.before, None, *filters, skimming=True))
     return await visit.work(lambda: _page((as_shown(visit.token, each) for each in records), asked.limit))
 
 

@@ -53,7 +53,7 @@ async def list_refused_hosts(visit: Visiting) -> Response:
     audit = await visit.inspect(visit.service.home.audit)
 
     def read(ws: Hosted) -> Response:
-        records = list(islice(audit._newest(None, None, "request", "denied", None), _MOST_REFUSALS + 1))
+        records = list(islice(audit._newest(None, None, "request", "denied", None, skimming=True), _MOST_REFUSALS + 1))
         by_target: dict[Target, list[AuditRecord]] = {}
         for record in records[:_MOST_REFUSALS]:
             with suppress(ValueError):  # a request that could not be read names no host

@@ -78,6 +78,7 @@ def state_of(service: Service, name: Name) -> State:
 
 def _detailed(service: Service, listed: Listed) -> Detailed:
     try:
-        return Detailed(listed.name, listed.state, *use_of(service.layout, Name.parse(listed.name)), None)
+        use = use_of(service.layout, Name.parse(listed.name))
     except (Error, OSError) as error:  # one that is damaged must not hide the others
         return Detailed(listed.name, listed.state, None, None, failure_of(error, service.home.path)[1].message)
+    return Detailed(listed.name, "working" if use.has_runs else listed.state, use.usage, use.last_used, None)

@@ -1,7 +1,9 @@
 """A workspace's steps as people read them: newest first, with their output and a diff of a size that can be shown."""
 
+import json
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
+from weakref import WeakKeyDictionary
 
 from fastapi import Query, Response
 
@@ -9,6 +11,8 @@ from workstead._errors import NotFoundError
 from workstead._fs.paths import to_text
 from workstead._history.history import Snapshot
 from workstead._home.bucket.marker import Marker
+from workstead._policy.rules import Rules
+from workstead._runtime.records import record_lost_runs
 from workstead._server.hosted import Hosted
 from workstead._server.replies import reply
 from workstead._server.routes.listing import State, state_of
@@ -19,7 +23,11 @@ router = workspace_router("timeline")
 
 _CHANGES_A_PAGE = 100
 _BYTES_COMPARED = 1 << 20  # for one page
-_LONGEST_DIFF = 200_000  # characters
+_LONGEST_DIFF = 200_000  # characters, of a value too
+_MOST_UNDOS_FOLLOWED = 20
+
+# Finding a step's changes takes time in proportion to them all, so those of the last large one are kept for its pages.
+_last_large: "WeakKeyDictionary[Hosted, tuple[int, Rules, list[Delta]]]" = WeakKeyDictionary()
 
 Revision = Annotated[int | None, Query(ge=0, lt=1 << 62)]
 
@@ -33,7 +41,8 @@ class Moment:
     actor: str | None
     op: str
     target: str
-    undone: str | None  # for an undo, the `op` and `target` of the step that it reversed
+    undone: str | None  # for an undo, the `op` and `target` of the step that it reversed, or put back
+    is_redo: bool  # an undo that puts that step back
     changed: bool
     snapshots: list[Snapshot]
     backend: str | None
@@ -50,6 +59,9 @@ class Timeline:
     items: list[Moment]
     head: int  # the `after` that gives only what has come since
     next: int | None  # the `before` of the next page
+    head_id: str | None
+    after_id: str | None  # if it is not the `head_id` that came with that `head`, this is another history: start again
+    snapshots_mark: str  # it changes when a snapshot is taken or deleted, which is no step
 
 
 @dataclass(frozen=True)
@@ -59,7 +71,8 @@ class Told:
     stdout: str
     stderr: str
     truncated: bool
-    value: Any
+    value_json: str | None  # as text, since JavaScript would round a large number
+    is_value_cut: bool
 
 
 @dataclass(frozen=True)
@@ -90,13 +103,15 @@ async def get_timeline(
     def read() -> Response:
         with service.layout.inspected(visit.name) as store:
             if isinstance(store, Marker):
-                return reply(Timeline("archived", [], [], 0, None))
+                return reply(Timeline("archived", [], [], 0, None, None, None, ""))
             running = _running(store)  # first, so that a run which ends meanwhile is not missed
-            head = store.steps.head()
+            head, mark = store.steps.head(), store.snapshots.mark()
             records = store.steps.between(after or 0, min(before or head + 1, head + 1), limit + 1)
             ended, following = {each.id for each in records}, records[-2].revision if len(records) > limit else None
             going = [each for each in running if each.id not in ended]
-            return reply(Timeline(state, going, _moments(store, records[:limit]), head, following))
+            now: State = "working" if any(each.status == "running" for each in going) else state
+            ids = store.steps.id_at(head), store.steps.id_at(after or 0)
+            return reply(Timeline(now, going, _moments(store, records[:limit]), head, following, *ids, mark))
 
     return await visit.work(read)
 
@@ -107,13 +122,15 @@ async def get_step(visit: Visiting, id: str) -> Response:
 
     def read(ws: Hosted) -> Response:
         store = ws._ledger.store
+        record_lost_runs(ws._ledger)
         if going := [each for each in _running(store) if each.id == id]:
-            return reply(Told(going[0], [], "", "", False, None))
+            return reply(Told(going[0], [], "", "", False, None, False))
         record = _records(store, id)[-1]
         stdout, stderr = (data.decode(errors="replace") for data in (record.stdout, record.stderr))
         [step], detail = _moments(store, [record]), record.detail
-        is_cut = detail.get("truncated", False)
-        return reply(Told(step, detail.get("notices", []), stdout, stderr, is_cut, detail.get("value")))
+        value = json.dumps(detail["value"], indent=2, ensure_ascii=False) if "value" in detail else ""
+        shown = value[:_LONGEST_DIFF] or None, len(value) > _LONGEST_DIFF
+        return reply(Told(step, detail.get("notices", []), stdout, stderr, detail.get("truncated", False), *shown))
 
     return await visit.do("read", read)
 
@@ -125,14 +142,14 @@ async def get_diffs(
     start: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=1, le=_CHANGES_A_PAGE)] = _CHANGES_A_PAGE,
 ) -> Response:
-    """One for each path that the step changed. The audit records each file that is compared as read."""
+    """One for each path that the step changed, unless it is hidden. The audit records each file compared as read."""
 
     def read(ws: Hosted) -> Response:
         store, room, items = ws._ledger.store, _BYTES_COMPARED, []
         ws._ledger.authority.refresh()
         with store.pin():
             records = _records(store, id)
-            deltas = [delta for delta in store.deltas_of(records) if delta.kind]
+            deltas = _changes(ws, records)
             for delta in deltas[start : start + limit]:
                 size, diff = sum(node.size for node in (delta.before, delta.after) if node), None
                 if size <= room or limit == 1:
@@ -142,6 +159,17 @@ async def get_diffs(
         return reply(Diffs(items, len(deltas), start + limit if start + limit < len(deltas) else None))
 
     return await visit.do("read", read)
+
+
+def _changes(ws: Hosted, records: list[StepRecord]) -> list[Delta]:
+    rules, last = ws._ledger.authority.rules, records[-1].revision
+    if (kept := _last_large.get(ws)) and kept[0] == last and kept[1] is rules:
+        return kept[2]
+    deltas = [delta for delta in ws._ledger.store.deltas_of(records) if delta.kind]
+    deltas = ws.history._unhidden(deltas, records[0].revision - 1, last)
+    if len(deltas) > _CHANGES_A_PAGE:
+        _last_large[ws] = last, rules, deltas
+    return deltas
 
 
 def _file_diff(delta: Delta, diff: str | None) -> FileDiff:
@@ -162,26 +190,30 @@ def _running(store: Store) -> list[Moment]:
     lost = {run.id for run in store.running.orphans()}
     return [
         Moment(
-            *(run.id, run.at, run.actor, "run", to_text(run.target), None, False, []),
+            *(run.id, run.at, run.actor, "run", to_text(run.target), None, False, False, []),
             *(run.backend, None, "lost" if run.id in lost else "running", None, None),
         )
         for run in reversed(store.running.all())
     ]
 
 
-def _undone(store: Store, record: StepRecord) -> str | None:
-    if record.op != "undo" or not (found := store.steps.with_id(to_text(record.target))):
-        return None
-    return f"{found[-1].op} {to_text(found[-1].target)}"
+def _undone(store: Store, record: StepRecord) -> tuple[str | None, bool]:
+    """The step at the end of a chain of undos, and whether the chain puts it back."""
+    for undos in range(_MOST_UNDOS_FOLLOWED):
+        if record.op != "undo" or not (found := store.steps.with_id(to_text(record.target))):
+            break
+        if (record := found[-1]).op != "undo":
+            return f"{record.op} {to_text(record.target)}", undos % 2 == 1
+    return None, False
 
 
 def _moments(store: Store, records: list[StepRecord]) -> list[Moment]:
     snapshots: dict[int, list[Snapshot]] = {}
-    for each in store.snapshots.all() if records else ():
+    for each in store.snapshots.between(records[-1].revision, records[0].revision) if records else ():
         snapshots.setdefault(each.revision, []).append(Snapshot(each.id, each.label, each.at))
     return [
         Moment(
-            *(record.id, record.at, record.actor, record.op, to_text(record.target), _undone(store, record)),
+            *(record.id, record.at, record.actor, record.op, to_text(record.target), *_undone(store, record)),
             record.changed or (record.op == "run" and store.steps.has_changed(record.id)),
             snapshots.get(record.revision, []),
             *map(record.detail.get, ("backend", "reason", "status", "exit_code", "duration")),
