@@ -3,6 +3,7 @@ import pytest
 from e2b import PtySize, Sandbox
 
 from helpers import eventually
+from images.systems import Link, busybox_files, layer, pull
 from workstead.backends import Container, Shell
 
 from .conftest import name_of
@@ -27,6 +28,18 @@ def test_output_exit_codes_and_callbacks(sandbox):
 
 def test_a_flood_arrives_whole(sandbox):
     assert sandbox.commands.run("head -c 20000000 /dev/zero | tr '\\0' x").stdout == "x" * 20_000_000
+
+
+def test_a_kill_does_not_wait_for_a_client_that_reads_nothing(sandbox):
+    script = "for n in $(seq 200); do head -c 1000000 /dev/zero; echo $n > /tmp/sent; done"
+    unread, counts = sandbox.commands.run(script, background=True, timeout=0), [None]
+
+    def is_held_up():
+        counts.append(sandbox.commands.run("sleep 0.3; cat /tmp/sent || true").stdout)
+        return counts[-1] == counts[-2] and int(counts[-1] or 0) >= 15
+
+    eventually(is_held_up)
+    assert (unread.kill(), sandbox.commands.list()) == (True, [])
 
 
 @pytest.mark.parametrize(
@@ -73,6 +86,15 @@ def test_the_policy_binds_under_both_names(create, admin, project, options):
     assert [each.name for each in sandbox.files.list("/home/user", depth=2)] == ["b", "fixed", "a"]
     with pytest.raises(e2b.SandboxException, match="read-only"):
         sandbox.files.write("/home/user/fixed/a", "after")
+
+
+def test_the_home_covers_whatever_an_image_has_there(create, admin, project, server):
+    theirs = {"/home/user": Link("node"), "/home/node/a": "theirs", "/app/b": "app"}
+    pull(server.home, "with-a-user", [layer(busybox_files() | theirs)])
+    with admin.open(f"{project}/setup", backends=[Container(image="with-a-user")]) as ws:
+        ws.fs.write_text("a", "ours ")
+        ws.save_template("base")
+    assert create().commands.run("cat ~/a b", cwd="/app").stdout == "ours app"
 
 
 def test_a_refused_run_says_why(sandbox, admin):

@@ -81,6 +81,7 @@ class Output:
         self._readers: list[Reader] = []
         self._seen = False
         self._closed = False
+        self._is_hurried = False
         self._clear()
 
     @property
@@ -108,6 +109,12 @@ class Output:
             if not self._seen:
                 self._clear()
             return not self._seen
+
+    def hurry(self) -> None:
+        """The run has been killed, so its end must not wait long for a reader that has stopped."""
+        with self._changed:
+            self._is_hurried = True
+            self._changed.notify_all()
 
     def close(self) -> None:
         with self._changed:
@@ -155,7 +162,7 @@ class Output:
         with self._changed:
             for reader in self._readers[:]:
                 while not reader.stalled and self._would_lose(reader, stream, len(data)):
-                    if not self._changed.wait(reader.patience or _PATIENCE):
+                    if not self._changed.wait(_PATIENCE if self._is_hurried else reader.patience or _PATIENCE):
                         reader.stalled = True
             buffer = self._buffers[stream]
             buffer.add(data)

@@ -86,6 +86,7 @@ class Run:
             self._signals.send(number, status)
             if number == signals.SIGKILL:
                 self._input.abandon()
+                self._output.hurry()
 
     def _wait(self, timeout: float | None = None) -> bool:
         if not self.done:

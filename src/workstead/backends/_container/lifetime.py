@@ -9,6 +9,7 @@ from workstead._fs.authority import Warden
 from workstead._fs.last_use import note_use
 from workstead._fs.mirror import Collected, Mirror
 from workstead._fs.mounts import Mounts
+from workstead._fs.paths import USER_HOME, to_text
 from workstead._host.timers import Timer
 from workstead._policy.gate import inside_gate
 from workstead._runtime.records import StepRecord
@@ -192,7 +193,8 @@ class Lifetime:
             from workstead.backends._container.contents import contents_of
             from workstead.backends._container.image_system import image_system
 
-            system = image_system(contents_of(home, settings.image), home, settings.toolchains)
+            user_home = [to_text(USER_HOME)] if self._mirror.ledger.authority.has_user_home else []
+            system = image_system(contents_of(home, settings.image), home, [*settings.toolchains, *user_home])
         return system._replace(files=system.files | dict(self._settings.files))
 
     def _stop(self, why: str = _ENDED) -> None:
