@@ -1,6 +1,7 @@
 """Listen, serve, and drain."""
 
 import asyncio
+import ctypes
 import gc
 import ipaddress
 import logging
@@ -24,12 +25,14 @@ from workstead._server.tokens import is_root
 _SHORTEST_PUBLIC_SECRET = 20
 _MOST_DESCRIPTORS = 65536
 _DESCRIPTORS_A_WORKSPACE = 8  # five of its own, and room for connections and runs
+_M_ARENA_MAX = -8
 _LAST_REQUESTS_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # longer than an agent thinks, and than proxies keep theirs
 
 
 def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> None:
     secret = os.environ.get("WORKSTEAD_TOKEN", "").strip() or None
+    _share_one_heap()
     most_open = min(settings.max_open, _allow_more_descriptors() // _DESCRIPTORS_A_WORKSPACE)
     service = Service(home, replace(settings, max_open=most_open), secret)
     with listen(settings.host, settings.port) as listener, listen(settings.host, settings.preview_port) as second:
@@ -60,6 +63,12 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, OverflowError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise UnavailableError(f"Cannot listen on {host}, port {port}: {cause}. Choose another.") from None
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, so the room that a closed workspace leaves may be no use to the next."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _allow_more_descriptors() -> int:
