@@ -95,8 +95,7 @@ def test_a_build_ends_with_its_owner(home, context):
         eventually(is_running)
         owner.kill()
     eventually(lambda: not is_running())
-    workstead.Home().gc()
-    assert leftovers(home) == []
+    eventually(lambda: (workstead.Home().gc(), leftovers(home))[1] == [])  # buildah itself ends a moment later
 
 
 def test_a_failed_build_shows_why_and_leaves_the_name_alone(home, context, tmp_path):

@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
+from workstead import BusyError
 from workstead._server import pace
 from workstead._server.pace import Pace
+from workstead._server.runs import Runs
 
 
 @pytest.fixture
@@ -65,5 +67,18 @@ def test_runs_that_never_end_do_not_keep_their_turns(monkeypatch, busy):
         line, _ = await filled()
         await asyncio.wait_for(line.turn("next"), 60)
         assert line.waiting("next") == 0
+
+    asyncio.run(main())
+
+
+def test_runs_that_wait_count_toward_their_projects_limit(endless_turns):
+    async def main():
+        runs, never = Runs(100, 2), asyncio.Event()
+        tasks = [asyncio.create_task(runs.in_turn("busy", never.wait)) for _ in range(pace._TURNS_AT_ONCE + 3)]
+        other = asyncio.create_task(runs.in_turn("quiet", never.wait))
+        await settle()
+        assert [task.done() for task in (*tasks, other)] == [False] * (pace._TURNS_AT_ONCE + 2) + [True, False]
+        with pytest.raises(BusyError, match="busy is at its limit of 2 runs"):
+            tasks[-1].result()
 
     asyncio.run(main())

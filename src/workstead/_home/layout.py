@@ -182,7 +182,11 @@ class Layout:
         with self._bench_lock() as lock:
             benches = list(self.path.glob("work/*/")) if lock.acquire(wait=False) else []
         for bench in filter(Path.is_dir, benches):
-            remove_tree(bench)
+            try:
+                remove_tree(bench)
+            except OSError as error:  # a tool whose owner was killed may still be winding up in it
+                if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                    raise
 
     @contextmanager
     def _bench_name(self) -> Iterator[Path]:

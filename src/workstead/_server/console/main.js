@@ -74,7 +74,7 @@ function showKeys() {
 }
 
 function onKey(event) {
-  const isTyping = event.target.closest("input, select") || document.querySelector("dialog");
+  const isTyping = event.target.closest("input, select") || document.querySelector("dialog[open]");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const rows = [...main.querySelectorAll("[data-row]")];
   const arrows = event.target.matches("[data-row]") && { ArrowDown: 1, ArrowUp: -1 };
