@@ -134,6 +134,8 @@ def test_every_command_and_flag_is_in_the_manual(name):
     lines = "".join(line for line in manual.splitlines() if f"`workstead {name}" in line)
     lines += manual.partition(f"## `workstead {name}`")[2].partition("\n## ")[0]
     assert lines
+    if name == "fleet":  # it passes those of `serve` on
+        lines += manual.partition("## `workstead serve`")[2].partition("\n## ")[0]
     assert all(flags[0] in lines for flags, _ in COMMANDS[name].arguments if flags[0].startswith("-"))
 
 
