@@ -1,7 +1,7 @@
 # Each target does its own set-up, and says what it installs. PYTHON=/path/to/python chooses the interpreter.
 BIN := .venv/bin
 
-.PHONY: demo test lint bench soak constraints
+.PHONY: demo test lint bench soak soak-kills soak-fleet soak-seaweedfs constraints
 .NOTPARALLEL:
 
 demo:
@@ -29,11 +29,24 @@ bench:
 	@sh scripts/make-venv.sh '.[all]'
 	$(BIN)/python -m benchmarks $(ONLY)
 
-# KILLS=100 is quicker, and SEED=1 takes another course.
-soak:
+# KILLS=100 FAULTS=10 is quicker, and SEED=1 takes another course. WEED=/path/to/weed is a SeaweedFS of your own.
+soak: soak-kills soak-fleet soak-seaweedfs
+
+soak-kills:
 	@sh scripts/install-system.sh run
 	@sh scripts/make-venv.sh .
 	PYTHONPATH=tests $(BIN)/python -m crashes.soak $(or $(KILLS),1000) $(or $(SEED),0)
+
+soak-fleet:
+	@sh scripts/install-system.sh cluster
+	@sh scripts/make-venv.sh '.[all]'
+	PYTHONPATH=tests $(BIN)/python -m cluster.soak $(or $(FAULTS),100) $(or $(SEED),0)
+
+# One fault of each kind.
+soak-seaweedfs:
+	@sh scripts/install-system.sh cluster
+	@sh scripts/make-venv.sh '.[all]'
+	weed=$$(sh scripts/find-seaweedfs.sh) && PYTHONPATH=tests $(BIN)/python -m cluster.soak 10 $(or $(SEED),0) "$$weed"
 
 # Run this after changing the dependencies in pyproject.toml.
 constraints:

@@ -47,6 +47,7 @@ install_packages() {
             pacman:libc6-dev) package=glibc ;;
             apk:python3-pip) package=py3-pip ;;
             apk:libc6-dev) package=musl-dev ;;
+            dnf:iproute2) package=iproute ;;
             dnf:libc6-dev | zypper:libc6-dev) package=glibc-devel ;;
         esac
         packages="$packages $package"

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Install whichever system packages are missing: `run` for the container, `test` also for what tests run inside it.
+# Install whichever system packages are missing: `run` for the container, `cluster` also for a fleet's test network,
+# and `test` for all that the tests use.
 set -eu
 . scripts/common.sh
 
@@ -14,8 +15,13 @@ system_has bash || missing="$missing bash"
 system_has python3 || missing="$missing python3"
 system_has pip3 || missing="$missing python3-pip"
 [ "$(id -u)" != 0 ] || system_has unshare || missing="$missing util-linux"
+if [ "$1" != run ]; then
+    have ip || [ -x /usr/sbin/ip ] || [ -x /sbin/ip ] || missing="$missing iproute2"
+    have nsenter || missing="$missing util-linux"
+    system_has curl || missing="$missing curl"
+fi
 if [ "$1" = test ]; then
-    for program in git gcc curl patch strace tmux vim mawk skopeo umoci buildah runsc docker-registry pandoc weasyprint; do
+    for program in git gcc patch strace tmux vim mawk skopeo umoci buildah runsc docker-registry pandoc weasyprint; do
         system_has $program || missing="$missing $program"
     done
     [ -x /usr/sbin/nginx ] || have nginx || missing="$missing nginx"

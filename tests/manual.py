@@ -6,7 +6,7 @@
 | `sh in NAME`, `python in …`, `js in …` | Run as the agent, in that workspace                                |
 | `json`, `toml` that name MCP servers   | Each server is launched as written, and asked to list its files    |
 | Any other `text` or `json`             | Compared with what the block before it printed. `…` is a wildcard  |
-| `ini`, `nginx`                         | Run by another test, which test_manual.py names by the first line  |
+| `ini`, `nginx`, `yaml`                 | Run by another test, which test_manual.py names by the first line  |
 """
 
 import asyncio
@@ -122,7 +122,7 @@ def run_page(page, output, run_elsewhere):
             case _ if servers := servers_in(block):
                 for server in servers:
                     asyncio.run(launch(block, server))
-            case ["text" | "json" | "ini" | "nginx"] if block.text.split("\n")[0] in run_elsewhere:
+            case ["text" | "json" | "ini" | "nginx" | "yaml"] if block.text.split("\n")[0] in run_elsewhere:
                 pass
             case ["text" | "json"] if printed:
                 if not matches(block.text, printed):

@@ -30,6 +30,14 @@ RUN_ELSEWHERE = {
     "# /etc/systemd/system/workstead-gc.service": ("tests/server/test_deploying.py", "def test_the_units_are_valid"),
     "# /etc/systemd/system/workstead-gc.timer": ("tests/server/test_deploying.py", "def test_the_units_are_valid"),
     "# /etc/nginx/conf.d/workstead.conf": ("tests/server/test_deploying.py", 'written("workstead.conf"'),
+    "ray start --head": ("tests/cluster/machines.py", 'self.start_ray(self.head, "--head"'),
+    "ray start --address HEAD:6379": ("tests/cluster/machines.py", "--address={self.head.address}:6379"),
+    "workstead fleet up --bucket s3://BUCKET/PREFIX": ("tests/cluster/test_on_ray.py", 'cluster.fleet("up", *FLAGS)'),
+    "NODE      ADDRESS   STATE    URL                   WORKSPACES  RESTARTS": (
+        "tests/cluster/test_on_ray.py",
+        "HEADINGS",
+    ),
+    "# workstead-ray.yaml": ("tests/cluster/test_manifest.py", '"docs/ray.md"'),
 }
 
 
