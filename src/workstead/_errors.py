@@ -1,5 +1,6 @@
 """Workstead's own errors. File errors are the built-in `OSError` subclasses instead."""
 
+import errno
 import os
 
 
@@ -41,6 +42,19 @@ class FormatError(Error):
 
 class UnavailableError(Error):
     """A backend cannot run on this machine, or a source of files cannot be reached."""
+
+
+class UnconfirmedError(UnavailableError, OSError):
+    """A fleet's bucket did not confirm a change. Whatever cleans up after a failed disk does so after this too."""
+
+    ERRNO = errno.ENOLINK
+
+    def __init__(self, message: str, code: str = "bucket_unreachable") -> None:
+        super().__init__(self.ERRNO, message)
+        self._code = code
+
+    def __str__(self) -> str:
+        return str(self.strerror)
 
 
 class GitError(Error):

@@ -5,23 +5,21 @@ what lies past the anchors can be torn, or be there already while it is still in
 """
 
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from workstead._audit.events import alert
-from workstead._audit.log import DAMAGE_KEY, HEAD_BYTES, Anchor, Log, chained, ending, follows, last_seq, parsed
-from workstead._host.directory import sync
+from workstead._audit.log import DAMAGE_KEY, Anchor, Log, chained, ending, follows, last_seq, parsed
+from workstead._host.directory import make_private, sync
 from workstead._host.locks import FileLock
 
 
 @contextmanager
 def locked(log: Log) -> Iterator[int]:
     """Keep other writers out. Gives a descriptor of the head file."""
-    _make_private(log.path.parent)
+    make_private(log.path.parent)
     with FileLock(log.head_path) as lock:
         lock.acquire()
         try:
@@ -71,7 +69,7 @@ class Appender:
 
     def move_head(self, *, durable: bool = False) -> None:
         """In place and within one sector, so it needs no room and cannot be torn."""
-        os.pwrite(self._head_fd, json.dumps(self.end._asdict()).ljust(HEAD_BYTES - 1).encode() + b"\n", 0)
+        os.pwrite(self._head_fd, self.end.encoded(), 0)
         if durable:
             os.fsync(self._head_fd)
 
@@ -106,11 +104,3 @@ class Appender:
 def _identity(content: bytes) -> int:
     """Of all but its `seq`. Keys can be foreseen, so by key alone a forged line could stand in for a real one."""
     return hash(content.partition(b",")[2])
-
-
-def _make_private(folder: Path) -> None:
-    if not folder.is_dir():
-        for each in (folder.parent, folder):
-            with suppress(FileExistsError):
-                each.mkdir(0o700)
-            sync(each.parent)

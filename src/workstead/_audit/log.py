@@ -25,6 +25,10 @@ class Anchor(NamedTuple):
     hash: str
     size: int
 
+    def encoded(self) -> bytes:
+        """As the head file holds it."""
+        return json.dumps(self._asdict()).ljust(HEAD_BYTES - 1).encode() + b"\n"
+
 
 class Log:
     def __init__(self, home: Path, name: str) -> None:

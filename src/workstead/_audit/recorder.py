@@ -127,7 +127,7 @@ class Recorder:
         Inside a transaction, which may yet be rolled back, or on a full disk, it is held as `note` holds it.
         """
         self.note(op, target, outcome, run, detail)
-        self._try_to_save()
+        self._try_to_save(unhurried=run is not None)  # in a fleet, a run's records go with its step
 
     def enclose(
         self, entries: Iterable[Entry], step: str | None, run: str | None, actor: str | None, counted: str | None = None
@@ -211,19 +211,19 @@ class Recorder:
             if self.meters and not self.closed:
                 self._meter_timer = Timer(METER_SECONDS, self.drain)
 
-    def _try_to_save(self) -> None:
+    def _try_to_save(self, *, unhurried: bool = True) -> None:
         with suppress(OSError, Error):
             if not self.store.database.in_transaction:
-                self._save()
+                self._save(unhurried=unhurried)
 
-    def _save(self) -> None:
+    def _save(self, *, unhurried: bool = True) -> None:
         """Move what is held to the database. It is taken inside the transaction, so a second caller waits for it."""
         if not self._held and not self._counts:
             return
         held: list[_Held] = []
         counts: dict[str, float] = {}
         try:
-            with self.store.exclusive(durable=False):
+            with self.store.database.transaction(durable=False, unhurried=unhurried):
                 with self._lock:
                     held, counts = self._take()
                 self._post([line for at, kind, targets in held for line in encoded(at, self._actor, *kind, targets)])

@@ -11,7 +11,9 @@ from workstead._errors import InvalidArgumentError, UnavailableError
 from workstead._server.settings import Settings
 
 _TYPES = {"N": int, "P": int, "S": float, "SIZE": size}
-_MAY_BE_ZERO = ("port", "preview_port", "drain", "hibernate_after", "keep_killed")
+_MAY_BE_ZERO = ("port", "preview_port", "peer_port", "drain", "hibernate_after", "keep_killed")
+_OF_A_NODE = ("lease", "advertise", "peer_port", "find_timeout", "attach_timeout")
+_NEEDED = ("fastapi", "uvicorn", "mcp", "msgpack", "obstore", "prometheus_client", "python_multipart", "websockets")
 
 
 def _flags() -> list[Argument]:
@@ -39,9 +41,16 @@ def serve(options: Namespace) -> None:
         )
     if options.url is not None and not options.url.startswith(("http://", "https://")):
         raise InvalidArgumentError("--url is a whole URL, such as https://workstead.example.com.")
-    if options.archive_to is None and options.archive_after != Settings.archive_after:
+    if options.bucket is not None:
+        if options.archive_to is not None:
+            raise InvalidArgumentError("With --bucket, every workspace is in that already. Leave out --archive-to.")
+        if options.lease < 1:
+            raise InvalidArgumentError("--lease is 1 second at least, since it is renewed four times in that.")
+    elif unused := next((name for name in _OF_A_NODE if given[name] != getattr(Settings, name)), None):
+        raise InvalidArgumentError(f"--{unused.replace('_', '-')} does nothing without --bucket. Give that too.")
+    elif options.archive_to is None and options.archive_after != Settings.archive_after:
         raise InvalidArgumentError("--archive-after does nothing without --archive-to. Give that too.")
-    if not all(map(find_spec, ("fastapi", "uvicorn", "mcp", "prometheus_client", "python_multipart", "websockets"))):
+    if not all(map(find_spec, _NEEDED)):
         raise UnavailableError("The server is an extra. Install it: `pip install 'workstead[server]'`.")
     from workstead._server.serving import serve
 

@@ -38,7 +38,7 @@ def token(options: Namespace) -> None:
         raise InvalidArgumentError(f"--{min(settings).replace('_', '-')} is only for `workstead token create`.")
     if len(options.operands) != (options.action == "revoke"):
         raise InvalidArgumentError("Write: workstead token create [OPTIONS], token list, or token revoke ID.")
-    tokens = options.client.tokens if options.client else Tokens(Layout(options.home).path)
+    tokens = options.client.tokens if options.client else Tokens(Layout(options.home).shelf)
     if options.action == "revoke":
         tokens.revoke(options.operands[0])
     elif options.action == "create":

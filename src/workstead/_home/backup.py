@@ -12,10 +12,10 @@ from pathlib import Path
 from workstead._errors import Error, InvalidArgumentError, NotFoundError
 from workstead._git.artifacts.project import Project, projects
 from workstead._home.bucket.returning import borrowed
-from workstead._home.layout import DATABASE, OPEN_LOCK, Layout, make_private, valid_names_in
+from workstead._home.layout import DATABASE, OPEN_LOCK, Layout, valid_names_in
 from workstead._home.names import Name
 from workstead._home.templates import Templates
-from workstead._host.directory import remove_tree, sync
+from workstead._host.directory import make_private, remove_tree, sync
 from workstead._images import Images
 
 _COPIED_APART = ("workspaces", "templates", "layers", "audit", "artifacts", "images")

@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workstead._errors import BusyError, Error, NotFoundError
+from workstead._errors import BusyError, Error, InvalidArgumentError, NotFoundError
 from workstead._fs.mirror import seal
 from workstead._fs.mirror.directory import DIRECTORY, INDEX
 from workstead._fs.mirror.tenancy import Tenancy
@@ -38,6 +38,8 @@ class GcReport:
 
 class Collector:
     def __init__(self, layout: Layout, keep_steps: int, keep_seconds: float, directory_bytes: int) -> None:
+        if not (keep_steps >= 0 and keep_seconds >= 0 and directory_bytes >= 0):
+            raise InvalidArgumentError("keep_steps, keep_seconds and directory_bytes cannot be negative.")
         self._layout = layout
         self._retention = (keep_steps, keep_seconds)
         self._directory_bytes = directory_bytes

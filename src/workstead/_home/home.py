@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workstead._errors import InvalidArgumentError
 from workstead._fs.paths import DURABLE_TREES
 from workstead._home.layout import Layout
 from workstead._home.names import Name
@@ -69,7 +68,7 @@ class Home:
 
     def templates(self, project: str | None = None) -> builtins.list[str]:
         """The names of the templates, as `project/name`, sorted."""
-        return [str(name) for name in self._templates().names() if project in (None, name.project)]
+        return [str(name) for name in self._templates().names(project)]
 
     def delete_template(self, name: str) -> None:
         """Delete the template `project/name`. Workspaces that started from it are unharmed."""
@@ -173,8 +172,6 @@ class Home:
         """
         from workstead._home.gc import Collector
 
-        if not (keep_steps >= 0 and keep_seconds >= 0 and directory_bytes >= 0):
-            raise InvalidArgumentError("keep_steps, keep_seconds and directory_bytes cannot be negative.")
         return Collector(self._layout, keep_steps, keep_seconds, directory_bytes).run()
 
     def _templates(self) -> "Templates":

@@ -8,7 +8,8 @@ from itertools import islice
 
 from workstead._errors import BusyError, InvalidArgumentError
 from workstead._home import pins
-from workstead._home.layout import Layout, make_private
+from workstead._home.layout import Layout
+from workstead._host.directory import make_private
 from workstead._images import Images
 from workstead._images.build import Recipe
 from workstead._images.names import checked_name, checked_reference

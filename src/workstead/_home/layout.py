@@ -3,7 +3,7 @@
 import errno
 import heapq
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from workstead._audit.log import Log
 from workstead._errors import BusyError, FormatError, InvalidArgumentError, NotFoundError
 from workstead._home.bucket.marker import MARKER, Marker, read_marker
 from workstead._home.names import Name, is_valid_part
-from workstead._host.directory import remove_tree, sync
+from workstead._home.shelf import Shelf
+from workstead._host.directory import make_private, remove_tree, sync
 from workstead._host.locks import FileLock
 from workstead._store import Store
 
@@ -34,6 +35,7 @@ class Layout:
         self.path = Path(path).expanduser().resolve()
         if self.path.exists() and not self.path.is_dir():
             raise InvalidArgumentError(f"The home {self.path} is not a folder. Choose another home or $WORKSTEAD_HOME.")
+        self.shelf = Shelf(self.path)
 
     @property
     def layers(self) -> Path:
@@ -41,6 +43,18 @@ class Layout:
 
     def folder(self, name: Name) -> Path:
         return self.path.joinpath("workspaces", *name)
+
+    def share_layer(self, digest: str) -> None:
+        """Before anything names it. This and the next two are for a fleet, where a home is only a cache."""
+
+    def fetch_layers(self, digests: Sequence[str]) -> None:
+        """While holding the layers."""
+
+    def share_files_of(self, name: Name) -> None:
+        """After a change to a workspace's links, its sandbox's record, or a log that has no database."""
+
+    def exists(self, name: Name) -> bool:
+        return self.folder(name).exists()
 
     def names(self) -> list[Name]:
         # One may be on its way to the bucket or back, and then has both files for a moment, but never neither.
@@ -83,7 +97,7 @@ class Layout:
         try:
             acquired = lock.acquire(shared=not alone, wait=not alone)
         except FileNotFoundError:
-            raise NoWorkspaceError(f"There is no workspace {name}. `workstead list` shows those there are.") from None
+            raise no_workspace(name) from None
         if not acquired:
             raise BusyError(f"{name} is open. Close it everywhere, then try again.")
         return lock
@@ -162,7 +176,11 @@ class Layout:
                     from workstead._home.bucket.leftovers import noted
 
                     stack.enter_context(noted(self, name, marker.place))
-            record_deletion(Log(self.path, str(name)), last_records, lambda: self.discard(folder), reason)
+            record_deletion(Log(self.path, str(name)), last_records, lambda: self.remove(name), reason)
+
+    def remove(self, name: Name) -> None:
+        """While holding it alone. Its log is told nothing."""
+        self.discard(self.folder(name))
 
     def discard(self, folder: Path) -> None:
         """Remove a folder all at once. This makes nothing new, so that it works on a full disk."""
@@ -209,14 +227,9 @@ def valid_names_in(folder: Path) -> Iterator[str]:
         yield from (entry.name for entry in entries if entry.is_dir() and is_valid_part(entry.name))
 
 
+def no_workspace(name: Name) -> NoWorkspaceError:
+    return NoWorkspaceError(f"There is no workspace {name}. `workstead list` shows those there are.")
+
+
 def already_exists(name: Name) -> InvalidArgumentError:
     return InvalidArgumentError(f"The workspace {name} exists already. Choose another name, or delete that one first.")
-
-
-def make_private(folder: Path) -> None:
-    """Make a folder and its missing parents, durably, for this user alone."""
-    if not folder.is_dir():
-        make_private(folder.parent)
-        with suppress(FileExistsError):
-            folder.mkdir(0o700)
-        sync(folder.parent)

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from workstead._home.layout import Layout, make_private
+from workstead._home.layout import Layout
 from workstead._home.names import Name, is_valid_part
-from workstead._host.directory import sync, write_atomically
+from workstead._host.directory import make_private, sync, write_atomically
 from workstead._host.locks import FileLock
 
 PORT = "port-"  # the start of an entry that holds the key of a preview
@@ -62,6 +62,7 @@ class Links:
         sync(draft)
         draft.rename(self.folder / entry)
         sync(self.folder)
+        self.layout.share_files_of(self.name)
 
     def drop_expired(self) -> int:
         """Returns the bytes freed."""

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from workstead._errors import BusyError, Error, FormatError, NotFoundError
-from workstead._home.layout import Layout, make_private
+from workstead._home.layout import Layout
 from workstead._home.names import Name
-from workstead._host.directory import sync
+from workstead._host.directory import make_private, sync
 from workstead._images import Images
 from workstead._images.names import is_digest
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from workstead._fs.mirror import journal, prepared
 from workstead._fs.mirror.index_file import boot_id
 from workstead._fs.mirror.watchdog import RESERVE
-from workstead._home.layout import Layout, make_private
+from workstead._home.layout import Layout
+from workstead._host.directory import make_private
 from workstead._host.locks import FileLock
 from workstead._policy.rules import Rules
 from workstead._store import Store, Tree

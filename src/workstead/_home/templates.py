@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from workstead._errors import Error, FormatError, InvalidArgumentError, NotFoundError
-from workstead._home.layout import Layout, make_private
-from workstead._home.names import Name
+from workstead._home.layout import Layout
+from workstead._home.names import Name, is_valid_part
 from workstead._home.spares import Spares
-from workstead._host.directory import sync, write_atomically
+from workstead._host.directory import make_private, sync
 from workstead._host.locks import FileLock
 from workstead._policy.rules import Rules
 from workstead._store import Store
@@ -30,7 +30,7 @@ _INHERITED = ("backends", "egress", "gated", "git_remotes", "mounts", "policy", 
 class Templates:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._folder = layout.path / "templates"
+        self._shelf = layout.shelf
 
     def hold_layers(self, *, alone: bool = False) -> FileLock:
         make_private(self._layout.layers)
@@ -45,33 +45,29 @@ class Templates:
         return start | {key: value for key in _INHERITED if (value := store.setting(key)) is not None}
 
     def save(self, name: Name, settings: Settings) -> None:
-        make_private(self._path(name).parent)
-        write_atomically(self._path(name), [json.dumps({"format": FORMAT_VERSION, "settings": settings}).encode()])
+        self._shelf.write(_key(name), json.dumps({"format": FORMAT_VERSION, "settings": settings}).encode())
         self.drop_unwanted_spares(name.project)
 
     def load(self, name: Name) -> Settings:
-        try:
-            saved = json.loads(self._path(name).read_bytes())
-            version, settings, layers = saved["format"], dict(saved["settings"]), saved["settings"]["layers"]
-        except FileNotFoundError:
-            raise self._missing(name) from None
-        except (ValueError, KeyError, TypeError):
-            raise FormatError(f"The template {name} is damaged. Save it again.") from None
-        if version > FORMAT_VERSION:
-            raise FormatError(f"The template {name} has format version {version}. Upgrade Workstead to use it.")
+        self._layout.fetch_layers(layers := (settings := self.settings_of(name))["layers"])
         if not all(layer_path(self._layout.layers, digest).exists() for digest in layers):
             raise FormatError(f"The template {name} has lost one of its layers. Save it again.")
         return settings
 
-    def names(self) -> list[Name]:
-        return sorted(Name(path.parent.name, path.stem) for path in self._folder.glob("*/*.json"))
+    def settings_of(self, name: Name) -> Settings:
+        """With no look at its layers."""
+        if (content := self._shelf.read(_key(name))) is None:
+            raise self._missing(name)
+        return _parsed(name, content)
+
+    def names(self, project: str | None = None) -> list[Name]:
+        paths = map(Path, self._shelf.keys(f"templates/{project}" if is_valid_part(project or "") else "templates"))
+        names = (Name(path.parent.name, path.stem) for path in paths if path.suffix == ".json")
+        return sorted(name for name in names if project in (None, name.project))
 
     def delete(self, name: Name) -> None:
-        try:
-            self._path(name).unlink()
-        except FileNotFoundError:
-            raise self._missing(name) from None
-        sync(self._path(name).parent)
+        if not self._shelf.remove(_key(name)):
+            raise self._missing(name)
         self.drop_unwanted_spares(name.project)
 
     def stock_spare(self, project: str, layers: list[str], rules: Rules) -> None:
@@ -90,10 +86,11 @@ class Templates:
                 self._layout.discard(path)
 
     def _layers_of_each(self, project: str) -> list[list[str]]:
+        """In a fleet, of those that this node has used."""
         found = []
-        for path in (self._folder / project).glob("*.json"):
+        for path in (self._layout.path / "templates" / project).glob("*.json"):
             with suppress(OSError, Error):
-                found.append(self.load(Name(project, path.stem))["layers"])
+                found.append(_parsed(Name(project, path.stem), path.read_bytes())["layers"])
         return found
 
     def _publish(self, draft: Path) -> str:
@@ -101,13 +98,26 @@ class Templates:
         draft.chmod(0o400)
         draft.rename(layer_path(self._layout.layers, digest))
         sync(self._layout.layers)
+        self._layout.share_layer(digest)
         return digest
-
-    def _path(self, name: Name) -> Path:
-        return self._folder / name.project / f"{name.name}.json"
 
     def _missing(self, name: Name) -> NotFoundError:
         return NotFoundError(f"The project {name.project} has no template {name.name}. Make one with save_template().")
+
+
+def _key(name: Name) -> str:
+    return f"templates/{name}.json"
+
+
+def _parsed(name: Name, content: bytes) -> Settings:
+    try:
+        saved = json.loads(content)
+        version, settings, _ = saved["format"], dict(saved["settings"]), saved["settings"]["layers"]
+    except (ValueError, KeyError, TypeError):
+        raise FormatError(f"The template {name} is damaged. Save it again.") from None
+    if version > FORMAT_VERSION:
+        raise FormatError(f"The template {name} has format version {version}. Upgrade Workstead to use it.")
+    return settings
 
 
 def template_in(project: str, text: str) -> Name:

@@ -169,6 +169,15 @@ def sync(path: Path) -> None:
         os.close(fd)
 
 
+def make_private(folder: Path) -> None:
+    """Make a folder and its missing parents, durably, for this user alone."""
+    if not folder.is_dir():
+        make_private(folder.parent)
+        with suppress(FileExistsError):
+            folder.mkdir(0o700)
+        sync(folder.parent)
+
+
 def write_atomically(path: Path, pieces: Iterable[bytes], *, beside: Path | None = None, durable: bool = True) -> None:
     """Replace a file of Workstead's own, whole or not at all. It is first written in the folder `beside`."""
     draft = (beside or path.parent) / f".{os.urandom(8).hex()}.partial"

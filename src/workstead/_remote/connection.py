@@ -110,7 +110,8 @@ class Connection:
             if response.is_success:
                 return response
             refusal = self._refusal(response)
-            if not (isinstance(refusal, Error) and code_of(refusal) in _NOTHING_WAS_DONE and patience.wait()):
+            code = isinstance(refusal, Error) and code_of(refusal)
+            if not ((code in _NOTHING_WAS_DONE or (repeatable and code == "owner_lost")) and patience.wait()):
                 raise refusal
 
     def lost(self, cause: object, *, in_doubt: bool = False) -> UnreachedError:

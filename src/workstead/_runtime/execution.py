@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from workstead._egress.network import Network
-from workstead._errors import Error
+from workstead._errors import Error, UnconfirmedError
 from workstead._fs.authority import Warden
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.last_use import in_use
@@ -25,14 +25,22 @@ from workstead._runtime.admission import Admission
 from workstead._runtime.backend import Backend, Session
 from workstead._runtime.job import BackendDiedError, Job, UnforeseenError, Variables
 from workstead._runtime.plan import JOINS_CONTAINER, Plan, Planner
-from workstead._runtime.records import commit_record, record_of, started_record, stored_result
+from workstead._runtime.records import (
+    UNCONFIRMED,
+    commit_record,
+    record_of,
+    record_start,
+    record_when_possible,
+    started_record,
+    stored_result,
+)
 from workstead._runtime.request import Request
 from workstead._runtime.result import EXIT_CODES, Result, Status
 from workstead._runtime.run import Run
 from workstead._store import StaleError, StepRecord
 
 _RERUN_SECONDS = 10.0  # past this, a run that keeps losing races commits anyway and reports the conflict
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EFBIG)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EFBIG, UnconfirmedError.ERRNO)
 _VARIABLES_OVERTAKEN = (
     "This run's variables were not kept, because another run on the same backend stored its own meanwhile. "
     "Run them one after the other."
@@ -67,11 +75,7 @@ class Execution:
     def register(self) -> None:
         """Leave a trace, so that the run reads as `lost` if this process dies."""
         if not self._registered:
-            with suppress(OSError):  # a command that frees room must be able to start on a full disk
-                self._ledger.store.running.add(
-                    self._run.id, self._ledger.actor, self._started.target, self._plan.backend.id
-                )
-                self._registered = True
+            self._registered = record_start(self._ledger, self._started)
 
     def perform(self) -> None:
         """Finish the run with a result, or with the error that kept it from starting."""
@@ -187,6 +191,10 @@ class Execution:
         return result
 
     def _refused(self, job: Job, error: OSError) -> Result:
+        if error.errno == UnconfirmedError.ERRNO:
+            job._explain(UNCONFIRMED)
+            record_when_possible(self._ledger, self._record(result := self._result(job, "lost")))
+            return result
         cause = error.strerror or "Its changes could not be stored"
         # It is about to be said in full.
         self._warden.notices = [notice for notice in self._warden.notices if not f"{cause}.".startswith(notice)]

@@ -3,8 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
+from workstead._errors import Error, UnconfirmedError
 from workstead._fs.changes import Change, changes_of
 from workstead._fs.ledger import Ledger
+from workstead._host.timers import Timer
 from workstead._runtime.output import head_and_tail
 from workstead._runtime.result import EXIT_CODES, Result
 from workstead._store import StepRecord as StepRecord
@@ -12,6 +14,11 @@ from workstead._store import Store
 
 KEPT_OUTPUT = 8192
 _KEPT_SOURCE = 4096
+_RETRY_SECONDS = 1.0
+UNCONFIRMED = (
+    "The fleet's bucket did not confirm this run, so its changes may or may not have been saved. "
+    "Look at the files before you run it again."
+)
 _CUT_SHORT = "The process that started this run ended before it did. Only its checkpoints, if any, were saved."
 
 
@@ -39,6 +46,25 @@ def record_of(started: StepRecord, result: Result, reason: str) -> StepRecord:
 def lost_record(started: StepRecord, notice: str) -> StepRecord:
     detail = {"backend": started.detail["backend"], "status": "lost", "exit_code": EXIT_CODES["lost"], "duration": 0.0}
     return started._replace(detail=detail).noting([notice])
+
+
+def record_start(ledger: Ledger, started: StepRecord) -> bool:
+    try:
+        ledger.store.running.add(started.id, ledger.actor, started.target, started.detail["backend"])
+    except UnconfirmedError:  # another node would know nothing of it, and might run it again
+        raise
+    except OSError:  # a command that frees room must be able to start on a full disk
+        return False
+    return True
+
+
+def record_when_possible(ledger: Ledger, record: StepRecord) -> None:
+    """If the workspace is closed first, whoever opens it next finds the run lost."""
+    with suppress(OSError, Error):
+        try:
+            commit_record(ledger, record)
+        except UnconfirmedError:
+            Timer(_RETRY_SECONDS, lambda: record_when_possible(ledger, record))
 
 
 def record_lost_runs(ledger: Ledger) -> None:

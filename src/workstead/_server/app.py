@@ -21,6 +21,7 @@ from workstead._server.routes import (
     cloning,
     console,
     files,
+    fleet,
     home,
     hosts,
     links,
@@ -56,6 +57,7 @@ _ROUTERS = (
     cloning,
     listing,
     home,
+    fleet,
     metrics,
     console,
 )
@@ -63,11 +65,12 @@ _ROUTERS = (
 
 def build(service: Service) -> FastAPI:
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         tidying = asyncio.create_task(service.keep_tidy())
         try:
             archiving = service.archiver.running() if service.archiver else nullcontext()
-            async with archiving, service.previews.serving(), service.sandboxes.running():
+            joined = service.node.running(app) if service.node else nullcontext()
+            async with archiving, joined, service.previews.serving(), service.sandboxes.running():
                 yield
         finally:
             tidying.cancel()
@@ -89,15 +92,19 @@ def build(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Gatekeeper, service=service)
     app.add_middleware(E2bDoor, service=service)
+    if service.node:
+        app.add_middleware(service.node.routing)
     app.add_middleware(Observer, metrics=service.metrics, lines=service.lines)  # the last added is the first passed
     for module in _ROUTERS:
         app.include_router(module.router)
 
     @app.get("/healthz", openapi_extra={"security": []})
     async def check_health() -> Response:
-        """200 while it takes new work, and 503 once it is shutting down."""
+        """200 while it takes new work, and 503 once it is shutting down, or while it cannot reach its bucket."""
         if service.runs.draining:
             raise refusal("shutting_down", "The server is shutting down.")
+        if service.node and not service.node.members.lease.is_in_force:
+            raise refusal("bucket_unreachable", "This node cannot renew its lease in the fleet's bucket.")
         return reply({"status": "ok", "version": __version__})
 
     return app

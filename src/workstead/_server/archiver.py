@@ -11,8 +11,8 @@ from workstead._audit import totals
 from workstead._errors import BusyError, Error, NotFoundError, UnavailableError
 from workstead._home.bucket import leftovers, objects
 from workstead._home.bucket.leaving import Departure, unused_since
-from workstead._home.layout import make_private
 from workstead._home.names import Name
+from workstead._host.directory import make_private
 
 if TYPE_CHECKING:
     from workstead._server.service import Service

@@ -65,6 +65,8 @@ class Gatekeeper:
             await send(message)
 
         try:
+            if refused := scope.get("refusal"):  # on the way to its owner, in a fleet
+                raise refused
             with ExitStack() as held:
                 ticket = await self._identify(scope, headers := Headers(scope=scope))
                 check = self._admit(scope, ticket, held)
@@ -89,7 +91,7 @@ class Gatekeeper:
     async def _identify(self, scope: Scope, headers: Headers) -> Ticket:
         token, place = None, _IN_A_WORKSPACE.match(scope["path"])
         if not _PUBLIC.fullmatch(scope["path"]):
-            scope["token"] = token = self._service.tokens.recognise(secret := _secret(scope, headers))
+            scope["token"] = token = self._service.tokens.recognise(secret := secret_of(scope, headers))
             scope["secret"], scope["handle"] = secret, handle_of(secret)
             if place:
                 require_reach(token, place[1], place[2])
@@ -116,7 +118,7 @@ class Gatekeeper:
         return check
 
 
-def _secret(scope: Scope, headers: Headers) -> str:
+def secret_of(scope: Scope, headers: Headers) -> str:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer" and secret.strip():
         return secret.strip()

@@ -22,6 +22,9 @@ _TIMES = {
     "attach": "From there until the workspace is ready",
     "archive": "To move a workspace to the bucket",
     "return": "To bring one back from it",
+    "fleet_find": "In a fleet: from a request until its workspace's owner is known and has answered",
+    "fleet_attach": "For a new owner to claim a workspace and download it",
+    "ship": "For the bucket to confirm a commit",
 }
 _AMOUNTS = {
     "denials": "What the policy, the gate or the egress rules refused",
@@ -29,6 +32,14 @@ _AMOUNTS = {
     "cpu_seconds": "Processor time of runs",
     "egress_bytes": "Traffic through the egress proxy",
     "archive_failures": "Tries to archive that failed",
+    "passed_on": "Requests that were passed to another node",
+    "owner_cache_hits": "Those whose owner was remembered",
+    "takeovers": "Workspaces claimed from a node that had not given them up",
+    "fenced": "Commits that the bucket refused, because another node had taken over",
+    "compactions": "Times that a workspace's parts were joined or rewritten",
+    "layers_fetched": "Layers of templates and forks that were downloaded",
+    "bucket_sent_bytes": "Uploaded to the fleet's bucket",
+    "bucket_failures": "Requests to it that failed",
 }
 
 
@@ -56,6 +67,8 @@ class Metrics:
         self._amounts = {key: self._counter(key, help) for key, help in _AMOUNTS.items()}
         self._amounts |= {f"paths.{outcome}": paths.labels(outcome) for outcome in ("resolved", "missed")}
         self._amounts |= {f"runs.{backend}": runs.labels(backend) for backend in _BACKENDS}
+        asked = self._counter("bucket_requests", "To the fleet's bucket, with repeats", "verb")
+        self._amounts |= {f"bucket.{verb}": asked.labels(verb) for verb in ("get", "put", "list", "delete")}
         self._times = {key: self._histogram(key, help) for key, help in _TIMES.items()}
 
         self._open = self._gauge("open_workspaces", "Workspaces in the cache")

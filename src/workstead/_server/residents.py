@@ -50,6 +50,11 @@ class Residents:
     def __iter__(self) -> Iterator[Resident]:
         return iter(list(self._awake))
 
+    @property
+    def count(self) -> int:
+        """Of workspaces, however many callers each is open for."""
+        return len(self._by_name)
+
     def of(self, name: Name) -> list[Hosted]:
         return [each.workspace for each in self._by_name.get(name, ()) if each.workspace and not each.closing]
 

@@ -7,6 +7,7 @@ import os
 import time
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from workstead._fs.mirror.tenancy import Tenant
 from workstead._home.home import Home
@@ -26,16 +27,26 @@ from workstead._server.tokens import Tokens
 from workstead._workspace.opening import open_as
 from workstead._workspace.settings import Options
 
+if TYPE_CHECKING:
+    from workstead._server.node.node import Node
+
 _TIDY_SECONDS = 1.0
 
 
 class Service:
-    def __init__(self, home: str | os.PathLike[str] | None, settings: Settings, admin_secret: str | None) -> None:
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None,
+        settings: Settings,
+        admin_secret: str | None,
+        node: "Node | None" = None,
+    ) -> None:
         self.home = Home(home)
-        self.layout = self.home._layout
+        self.node = node
+        self.layout = self.home._layout = node.cache if node else self.home._layout
         self.settings = settings
         self.url = settings.url or ""  # known once it listens
-        self.tokens = Tokens(self.home.path, admin_secret)
+        self.tokens = Tokens(node.tokens if node else self.layout.shelf, admin_secret)
         self.rates = Rates(settings.rate)
         self.loads = Loads(settings.project_requests, settings.project_bodies)
         self.turns = Turns()
@@ -44,13 +55,15 @@ class Service:
             "containers", settings.max_containers, settings.project_containers, lambda tenant: not tenant.stopped
         )
         self.archiver = None if settings.archive_to is None else Archiver(self, settings.archive_to)
-        idle_seconds = min(settings.hibernate_after, settings.archive_after if self.archiver else math.inf)
+        idle_seconds = min(settings.hibernate_after, settings.archive_after if self.archiver or node else math.inf)
         self.residents = Residents(self.turns, settings.max_open, idle_seconds)
         self.metrics = Metrics(self)
         self.lines = Lines(self.home.path, admin_secret)
         self.previews = Previews(self)
         self.sandboxes = Sandboxes(self)
         self.stopping = asyncio.Event()  # every run has ended, so endless streams should too
+        if node:
+            node.belong_to(self)
 
     def lease(
         self,
@@ -84,12 +97,19 @@ class Service:
     async def drain(self, hurry: asyncio.Event) -> None:
         """Start no more runs, and cancel those that do not end in time. Whoever waits for one gets its result."""
         self.runs.draining = True
+        if self.node:
+            self.node.members.announce_drain()
         deadline = time.monotonic() + self.settings.drain
-        while self.runs.live() and time.monotonic() < deadline and not hurry.is_set():
+        while self._is_at_work() and time.monotonic() < deadline and not hurry.is_set():
             await asyncio.sleep(0.05)
         if late := self.runs.live():
             logging.getLogger("workstead.server").warning("Cancelling the runs that are still going: %d.", len(late))
             await asyncio.gather(*(self.turns.at_once(run.kill) for run in late))
         while self.runs.live():
             await asyncio.sleep(0.01)
+        if self.node:
+            await self.node.departures.hand_over_all()
         self.stopping.set()
+
+    def _is_at_work(self) -> bool:
+        return bool(self.runs.live() or (self.node and self.node.departures.has_slow_changes))

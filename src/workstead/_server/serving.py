@@ -10,13 +10,14 @@ import resource
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import FrameType
 
 import uvicorn
 
 from workstead._errors import InvalidArgumentError, UnavailableError
+from workstead._home.layout import Layout, valid_names_in
 from workstead._server.app import build
 from workstead._server.service import Service
 from workstead._server.settings import Settings
@@ -32,24 +33,36 @@ _KEEP_ALIVE_SECONDS = 75  # longer than an agent thinks, and than proxies keep t
 
 def serve(home: str | None, settings: Settings, say: Callable[[str], None]) -> None:
     secret = os.environ.get("WORKSTEAD_TOKEN", "").strip() or None
+    ports = settings.port, settings.preview_port
     _share_one_heap()
     most_open = min(settings.max_open, _allow_more_descriptors() // _DESCRIPTORS_A_WORKSPACE)
-    service = Service(home, replace(settings, max_open=most_open), secret)
-    with listen(settings.host, settings.port) as listener, listen(settings.host, settings.preview_port) as second:
-        service.previews.listener = second
+    with ExitStack() as sockets:
+        listener, second = (sockets.enter_context(listen(settings.host, port)) for port in ports)
         address, port = listener.getsockname()[:2]
         is_exposed = settings.url is not None or not ipaddress.ip_address(address).is_loopback
         if is_exposed and secret and len(secret) < _SHORTEST_PUBLIC_SECRET:
             raise InvalidArgumentError(
                 f"$WORKSTEAD_TOKEN could be guessed. Give it {_SHORTEST_PUBLIC_SECRET} characters or more."
             )
+        node, path = None, Layout(home).path
+        if settings.bucket is not None:
+            from workstead._server.node.node import Node
+
+            node = Node(
+                path, settings.bucket, settings, sockets.enter_context(listen(settings.host, settings.peer_port))
+            )
+        service = Service(home, replace(settings, max_open=most_open), secret, node)
+        service.previews.listener = second
         local = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         service.url = (settings.url or local).rstrip("/")
         server = _Server(service)
         if secret is None and not any(map(is_root, service.tokens.list())):
             say(f"The admin token, shown only this once: {service.tokens.create(name='admin', admin=True).secret}")
         service.lines.take_over()
-        logging.getLogger("workstead.server").info("Serving %s at %s", service.home.path, local)
+        log = logging.getLogger("workstead.server")
+        if node and any(valid_names_in(path / "workspaces")):
+            log.warning("This home has workspaces of its own, which the fleet neither serves nor changes.")
+        log.info("Serving %s at %s", node.bucket.url if node else path, local)
         gc.freeze()  # the libraries' objects last, and going over them would be much of each collection's pause
         with service.metrics.watching():
             server.run([listener])

@@ -12,21 +12,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from workstead._errors import FormatError, InvalidArgumentError, NotFoundError
-from workstead._home.layout import make_private
 from workstead._home.names import Name, is_valid_part
-from workstead._host.directory import sync, write_atomically
+from workstead._home.shelf import Shelf
 from workstead._wire.calls import Need
 from workstead._wire.failures import refusal
 from workstead._wire.tokens import Token
 from workstead._wire.values import decode, encode
 
 _FORMAT = 1
+_PREFIX = "wst_"
 _ID = re.compile(r"[0-9a-f]{16}")
 
 
 class Tokens:
-    def __init__(self, home: Path, admin_secret: str | None = None) -> None:
-        self._folder = home / "tokens"
+    def __init__(self, shelf: Shelf, admin_secret: str | None = None) -> None:
+        self._shelf = shelf
         self._admin_digest = admin_secret and _digest(admin_secret)
 
     def create(
@@ -57,44 +57,40 @@ class Tokens:
             raise InvalidArgumentError("An admin token can change the backends, so it cannot be held to some of them.")
         if ttl is not None and not 0 < ttl < math.inf:
             raise InvalidArgumentError("ttl is a positive number of seconds, or absent for a token that lasts.")
-        digest = _digest(secret := f"wst_{secrets.token_hex(24)}")
+        digest = _digest(secret := f"{_PREFIX}{secrets.token_hex(24)}")
         id, expires = digest[:16], ttl and time.time() + ttl
         token = Token(id, name or f"token-{id[:8]}", admin, project, workspace, ids, read_only, expires)
-        make_private(self._folder)
         saved = {"format": _FORMAT, "sha256": digest, "token": encode(token)}
-        write_atomically(self._folder / f"{id}.json", [json.dumps(saved).encode()])
+        self._shelf.write(key_of(id), json.dumps(saved).encode())
         return replace(token, secret=secret)
 
     def list(self) -> list[Token]:
         """Those in force, by name. Expired ones are deleted."""
         found = []
-        for path in self._folder.glob("*.json"):
-            if (saved := self._load(path.stem)) and _has_expired(saved[1]):
-                path.unlink(missing_ok=True)
+        for key in self._shelf.keys("tokens"):
+            if (saved := key.endswith(".json") and self._load(Path(key).stem)) and _has_expired(saved[1]):
+                self._shelf.remove(key)
             elif saved:
                 found.append(saved[1])
         return sorted(found, key=lambda token: (token.name, token.id))
 
     def revoke(self, id: str) -> None:
         """From now on it is refused, and its streams end within seconds."""
-        try:
-            (self._folder / f"{id if _ID.fullmatch(id) else ''}.json").unlink()
-        except FileNotFoundError:
-            raise NotFoundError("No token has that id. `workstead token list` shows those there are.") from None
-        sync(self._folder)
+        if not (_ID.fullmatch(id) and self._shelf.remove(key_of(id))):
+            raise NotFoundError("No token has that id. `workstead token list` shows those there are.")
 
     def recognise(self, secret: str) -> Token:
-        return self._by_digest(_digest(secret))
+        return self._by_digest(_digest(secret), may_be_stored=secret.startswith(_PREFIX))
 
     def with_handle(self, handle: str) -> Token:
         """One that was recognised before, if it is still in force."""
         return self._by_digest(handle)
 
-    def _by_digest(self, digest: str) -> Token:
+    def _by_digest(self, digest: str, *, may_be_stored: bool = True) -> Token:
         """Or by as much of its start as is given."""
         if self._admin_digest and hmac.compare_digest(digest, self._admin_digest[: len(digest)]):
             return Token("environment", "admin", admin=True)
-        saved = self._load(digest[:16])
+        saved = self._load(digest[:16]) if may_be_stored else None
         if saved is None or not hmac.compare_digest(digest, saved[0][: len(digest)]):
             raise refusal("unauthorized", "The server does not know this token, or it was revoked. Get a new one.")
         if _has_expired(saved[1]):
@@ -102,16 +98,24 @@ class Tokens:
         return saved[1]
 
     def _load(self, id: str) -> tuple[str, Token] | None:
+        if (content := self._shelf.read(key_of(id))) is None:
+            return None
         try:
-            with open(f"{self._folder}/{id}.json", "rb") as file:
-                saved = json.load(file)
+            saved = json.loads(content)
             if saved["format"] > _FORMAT:  # it may have a restriction that this version would ignore
                 raise FormatError(f"The token {id} was made by a newer Workstead. Upgrade, or revoke it.")
             return saved["sha256"], decode(Token, saved["token"])
-        except FileNotFoundError:
-            return None
         except (ValueError, KeyError, TypeError):
             raise FormatError(f"The token {id} is damaged. Revoke it, and make another.") from None
+
+
+def key_of(id: str) -> str:
+    return f"tokens/{id}.json"
+
+
+def key_of_secret(secret: str) -> str | None:
+    """None if no stored token could have it."""
+    return key_of(handle_of(secret)) if secret.startswith(_PREFIX) else None
 
 
 def handle_of(secret: str) -> str:

@@ -136,7 +136,7 @@ class Chunks:
         new = list(self._pending.items())
         for base in bases:
             new = [chunk for chunk in new if not base.query("SELECT 1 FROM chunks WHERE digest = ?", chunk[:1])]
-        with own.transaction(durable=False):  # the step's own commit syncs these too
+        with own.transaction(durable=False, unhurried=True):  # the step's own commit syncs these too
             own.require_room(sum(len(data) for _, data in new))
             own.insert_many("INSERT OR IGNORE INTO chunks (digest, data)", "(?, ?)", new)
         self._pending.clear()

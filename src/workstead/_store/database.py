@@ -8,9 +8,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from workstead._errors import BusyError, ClosedError, FormatError, file_error
 
@@ -21,13 +21,28 @@ _ROWS_AT_ONCE = 50
 PAGE_SIZE = 4096
 
 
+class Follower(Protocol):
+    """Keeps the true copy of a database elsewhere."""
+
+    triggers: str  # they call `touched`
+
+    def touched(self, table: str, *key: Any) -> None: ...
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Around each transaction."""
+
+    def confirm(self, database: "Database") -> None:
+        """Just before the commit, which raising prevents."""
+
+
 class Database:
     """Connects on first use. No cursor outlives a call, so the connection can be dropped between any two."""
 
-    def __init__(self, path: Path, name: str, *, immutable: bool = False) -> None:
+    def __init__(self, path: Path, name: str, *, immutable: bool = False, follower: Follower | None = None) -> None:
         self.path = path
         self.name = name  # what errors call it, since a host path must not reach an agent
         self._immutable = immutable
+        self._follower = follower
         self.lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._durable = True
@@ -61,30 +76,37 @@ class Database:
             self.execute_many(f"{insert} VALUES {row}", rows[whole:])
 
     @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+    def transaction(self, *, durable: bool = True, unhurried: bool = False) -> Iterator[None]:
         """Exclude every other writer, and commit at the end. One inside another is part of the outer one.
 
         Without `durable` there is no fsync: the commit survives the process, but perhaps not the machine.
+        A follower confirms it first, unless it is `unhurried`: then it goes along with the next.
         """
         with self.lock:
             connection = self._connection or self._connect()
             if connection.in_transaction:
                 yield
                 return
+            follower = self._follower
+            durable = durable and not follower  # with one, this file is only a cache
             if durable != self._durable:
                 self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
-            try:
-                self.query("BEGIN IMMEDIATE")
-                yield
-                began = time.perf_counter()
-                self.query("COMMIT")
-                if self.time_this_commit:
-                    self.time_this_commit(time.perf_counter() - began)
-            finally:
-                self.time_this_commit = None
-                if connection.in_transaction:
-                    self.query("ROLLBACK")
+            with follower.turn() if follower else nullcontext():
+                try:
+                    self.query("BEGIN IMMEDIATE")
+                    changes = connection.total_changes
+                    yield
+                    began = time.perf_counter()
+                    if follower and not unhurried and connection.total_changes != changes:
+                        follower.confirm(self)
+                    self.query("COMMIT")
+                    if self.time_this_commit:
+                        self.time_this_commit(time.perf_counter() - began)
+                finally:
+                    self.time_this_commit = None
+                    if connection.in_transaction:
+                        self.query("ROLLBACK")
 
     def require_room(self, size: int) -> None:
         """Refuse new content that would leave too little of the disk to remove anything, which takes writes too."""
@@ -140,6 +162,9 @@ class Database:
                     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA trusted_schema = OFF;
                     PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = {_WAL_BYTES_KEPT};
                 """)
+                if self._follower:
+                    connection.create_function("touched", -1, self._follower.touched)
+                    connection.executescript(self._follower.triggers)
             except BaseException:
                 connection.close()
                 raise

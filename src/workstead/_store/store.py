@@ -12,7 +12,7 @@ from workstead._errors import ConflictError
 from workstead._host.locks import FileLock
 from workstead._store import rows, schema
 from workstead._store.chunks import Chunks, pin
-from workstead._store.database import Database
+from workstead._store.database import Database, Follower
 from workstead._store.diff import Delta, combined, diff
 from workstead._store.layers import open_layers
 from workstead._store.node import Node
@@ -31,8 +31,8 @@ class StaleError(Exception):
 
 
 class Store:
-    def __init__(self, path: Path, name: str, layer_folder: Path) -> None:
-        self.database = Database(path, name)
+    def __init__(self, path: Path, name: str, layer_folder: Path, follower: Follower | None = None) -> None:
+        self.database = Database(path, name, follower=follower)
         self.layers = [self.database]
         self.steps = Steps(self.database)
         self.running = Running(self.database)

@@ -43,7 +43,11 @@ CODES = {
     "too_many_runs": _Meaning(errors.BusyError, 429, "Wait for a run to end, or kill one."),
     "too_many_containers": _Meaning(errors.BusyError, 429, "Wait, or end background processes and kernels."),
     "internal": _Meaning(errors.UnavailableError, 500, "See the server's log. Check what was done before retrying."),
+    "owner_lost": _Meaning(errors.UnavailableError, 502, "Check what was done, then send it again."),
+    "bucket_unreachable": _Meaning(errors.UnavailableError, 503, "Once the bucket is back, check what was done."),
     "shutting_down": _Meaning(errors.UnavailableError, 503, _SLOW_DOWN),
+    "find_timeout": _Meaning(errors.UnavailableError, 504, "Send it again. See that the nodes can reach one another."),
+    "attach_timeout": _Meaning(errors.UnavailableError, 504, "Send it again: the download goes on."),
 }
 _CODE_OF_KIND = {meaning.kind: code for code, meaning in reversed(CODES.items())}  # the first listed
 

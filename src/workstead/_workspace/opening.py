@@ -18,6 +18,8 @@ from workstead._workspace.workspace import Workspace
 
 _Opened = TypeVar("_Opened", bound=Workspace)
 
+_MOST_TRIES = 100
+
 
 def open(
     name: str,
@@ -72,16 +74,17 @@ def open_as(
     create: bool,
     template: str | None,
 ) -> _Opened:
-    while True:
+    for tries_left in reversed(range(_MOST_TRIES)):
         created = create and not layout.folder(name).exists() and _create_as_asked(layout, name, template, options)
         try:
             return kind(layout, name, options)
         except (OSError, Error) as error:
-            if create and isinstance(error, NoWorkspaceError):  # it was deleted just as we came
+            if create and tries_left and isinstance(error, NoWorkspaceError):  # it was deleted just as we came
                 continue
             if created:  # such as for a mount that cannot be reached
                 take_back_if_unused(layout, name)
             raise
+    raise AssertionError
 
 
 def _create_as_asked(layout: Layout, name: Name, template: str | None, options: Options) -> bool:
@@ -98,4 +101,4 @@ def take_back_if_unused(layout: Layout, name: Name) -> None:
     with suppress(OSError, Error), layout.opened(name, alone=True) as store:
         if store.steps.head() == 0:
             store.close()
-            layout.discard(layout.folder(name))
+            layout.remove(name)

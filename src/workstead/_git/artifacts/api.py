@@ -16,6 +16,7 @@ from workstead._git.artifacts.clerk import Clerk, described, project_of
 from workstead._git.artifacts.connection import WITHOUT_HISTORY, is_hidden
 from workstead._git.artifacts.project import Artifact
 from workstead._git.artifacts.snapshot import Snapshot
+from workstead._git.artifacts.stored import Stored
 from workstead._git.artifacts.survey import clone_around, left_out
 from workstead._git.call import Call
 from workstead._git.callers import Caller
@@ -186,12 +187,17 @@ def _push_files(call: Call, clerk: Clerk, ref: bytes | None, message: bytes, *, 
             raise GitError(f"{to_text(call.cwd)} has no files to push, or all are ignored. Force it to push nothing")
         ref, missing = ref or seen.head, left_out(call, snapshot.files)
         old = new = seen.refs.get(ref)
+
+        def add_commit(now: Stored) -> tuple[bytes | None, bytes | None]:
+            """The parent is chosen under the lock, so no commit is ever displaced."""
+            if snapshot.is_in(now, tip := now.refs.get(ref)):
+                return tip, tip
+            commit = snapshot.commit(tip or now.refs.get(now.head), message)
+            clerk.save(now, draft, now.refs | {ref: commit})
+            return tip, commit
+
         if not snapshot.is_in(seen, old):
-            with clerk.saving(draft) as now:  # the parent is chosen under the lock, so no commit is ever displaced
-                old = new = now.refs.get(ref)
-                if not snapshot.is_in(now, old):
-                    new = snapshot.commit(old or now.refs.get(now.head), message)
-                    clerk.save(now, draft, now.refs | {ref: new})
+            old, new = clerk.saving(draft, add_commit)
         if new == old:
             seen.settle()
     pushed = Pushed(to_text(refs.short(ref)), to_text(new or b""), new != old, missing)

@@ -1,17 +1,18 @@
 """All that a workspace does to its project's artifacts passes here: the gate, the quotas and the audit."""
 
 import errno
+import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from typing import cast
+from contextlib import closing, contextmanager, suppress
+from typing import TypeVar, cast
 
 from workstead._errors import Error, GitError, InvalidArgumentError, NotFoundError, file_error
 from workstead._fs.paths import to_text
 from workstead._fs.policed import PolicedView
 from workstead._git.artifacts.objects import links
 from workstead._git.artifacts.packs import Draft, unpacked
-from workstead._git.artifacts.project import MOST_ARTIFACTS, Project, checked_name, name_before
+from workstead._git.artifacts.project import MOST_ARTIFACTS, OvertakenError, Project, checked_name, name_before
 from workstead._git.artifacts.stored import KEPT, Refs, Stored
 from workstead._git.call import Call
 from workstead._git.forms import ARTIFACT_SCHEME
@@ -20,6 +21,9 @@ from workstead._git.storage.objects import COMMIT
 from workstead._git.storage.trees import directories_of
 from workstead._policy.refusals import RefusedError, over_quota, run_too_large
 
+_T = TypeVar("_T")
+
+_MOST_TRIES = 20
 _MOST_REFS = 10_000
 _LONGEST_REF = 255
 _UNTIL_GC = "Deleted and replaced work counts until the application runs gc"
@@ -118,20 +122,27 @@ class Clerk:
         if seen.head in updates and updates[seen.head] is None:
             raise GitError(f"{to_text(refs.short(seen.head))} is the artifact's default branch, and cannot be deleted")
         lost = [name for name, new in updates.items() if name in seen.refs and not _follows(seen, draft, name, new)]
-        with self.saving(draft, destroys=bool(lost)) as now:
+
+        def change(now: Stored) -> None:
             if any(now.refs.get(name) != seen.refs.get(name) for name in updates):
                 raise GitError(f"someone else pushed to {self.url} meanwhile. Pull, then push again")
             kept = {KEPT + b"%d/" % time.time_ns() + name.removeprefix(b"refs/"): now.refs[name] for name in lost}
             self.save(now, draft, {name: sha for name, sha in (now.refs | kept | updates).items() if sha})
+
+        self.saving(draft, change, destroys=bool(lost))
         return ", ".join(described(name, seen.refs.get(name), new) for name, new in updates.items())
 
-    @contextmanager
-    def saving(self, draft: Draft, *, destroys: bool = False) -> Iterator[Stored]:
-        """The artifact as it is now, which nobody else can change until the block ends."""
-        with self._changing("write", *["delete"] * destroys, size=draft.size), self.project.open(self.name) as now:
-            if not all(map(now.kind, draft.assumed)):
-                raise GitError(f"{self.url} was collected or made anew during the push. Push again")
-            yield now
+    def saving(self, draft: Draft, change: Callable[[Stored], _T], *, destroys: bool = False) -> _T:
+        """`change` gets the artifact as it is now. It is called again if another node has changed that meanwhile."""
+        ops, added = ["write", *["delete"] * destroys], self._warden.added
+        for tries in range(_MOST_TRIES):
+            with suppress(OvertakenError), self._changing(*ops, size=draft.size), self.project.open(self.name) as now:
+                if not all(map(now.kind, draft.assumed)):
+                    raise GitError(f"{self.url} was collected or made anew during the push. Push again")
+                return change(now)
+            self._warden.added = added
+            time.sleep(random.uniform(0, 0.05 * tries))
+        raise GitError(f"others keep pushing to {self.url}. Push again")
 
     def save(self, now: Stored, draft: Draft, new_refs: Refs) -> None:
         added = new_refs.keys() - now.refs.keys()

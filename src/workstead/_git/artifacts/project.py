@@ -4,18 +4,19 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from workstead._errors import FormatError, InvalidArgumentError, NotFoundError
+from workstead._errors import ConflictError, FormatError, InvalidArgumentError, NotFoundError
 from workstead._fs.paths import to_text
 from workstead._git.artifacts import stored
 from workstead._git.artifacts.packs import DamagedError
 from workstead._git.artifacts.stored import KEPT, Stored
 from workstead._git.forms import ARTIFACT_SCHEME
 from workstead._git.storage import refs
-from workstead._host.directory import remove_tree, sync
+from workstead._host.directory import make_private, remove_tree, sync
 from workstead._host.locks import FileLock
 
 MOST_ARTIFACTS = 1000
@@ -38,6 +39,24 @@ class Artifact:
     changed_at: float  # seconds since 1970
 
 
+class OvertakenError(ConflictError):
+    """Another node of a fleet changed the artifact at the same moment. The next try sees its change."""
+
+
+class Keeper(Protocol):
+    """Has the true copy of a home's artifacts, when the home is only a cache. Hold the project's lock."""
+
+    def projects(self) -> list[str]: ...
+
+    def fetch(self, folder: Path) -> None: ...
+
+    def sharing(self, folder: Path) -> AbstractContextManager[None]:
+        """Fetches, and shares what the block has changed."""
+
+
+keepers: dict[Path, Keeper] = {}  # by home
+
+
 def checked_name(name: object) -> str:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise InvalidArgumentError(
@@ -48,6 +67,8 @@ def checked_name(name: object) -> str:
 
 
 def projects(home: Path) -> list[str]:
+    if keeper := keepers.get(home):
+        return keeper.projects()
     return sorted(path.name for path in home.glob("artifacts/*/") if _NAME.fullmatch(path.name))
 
 
@@ -56,8 +77,18 @@ class Project:
 
     def __init__(self, home: Path, project: str, check_alive: Callable[[], None] = lambda: None) -> None:
         self._home = home
-        self._folder = home / "artifacts" / checked_name(project)
+        self._place = home / "artifacts" / checked_name(project)
         self._check_alive = check_alive
+        self._keeper = keepers.get(home)
+        self._is_fetched = False
+
+    @property
+    def _folder(self) -> Path:
+        if self._keeper and not self._is_fetched:
+            with self._lock():
+                self._keeper.fetch(self._place)
+            self._is_fetched = True
+        return self._place
 
     @contextmanager
     def explaining(self, name: str) -> Iterator[None]:
@@ -76,11 +107,14 @@ class Project:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        if not (self._folder / ".lock").exists():
-            for folder in (self._folder.parent, self._folder):
-                folder.mkdir(0o700, exist_ok=True)
-                sync(folder.parent)
-        with FileLock(self._folder / ".lock") as lock:
+        with self._lock(), self._keeper.sharing(self._place) if self._keeper else nullcontext():
+            self._is_fetched = True
+            yield
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        make_private(self._place)
+        with FileLock(self._place / ".lock") as lock:
             while not lock.acquire(wait=False):
                 self._check_alive()
                 time.sleep(_POLL_SECONDS)

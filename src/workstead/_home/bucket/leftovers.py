@@ -15,9 +15,9 @@ from workstead._audit.warn import warn
 from workstead._errors import Error
 from workstead._home.bucket import objects
 from workstead._home.bucket.marker import Place, read_marker
-from workstead._home.layout import Layout, make_private
+from workstead._home.layout import Layout
 from workstead._home.names import Name
-from workstead._host.directory import sync
+from workstead._host.directory import make_private, sync
 from workstead._host.locks import FileLock
 
 LEFTOVERS = "leftovers"

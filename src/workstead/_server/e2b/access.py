@@ -28,7 +28,7 @@ _RPC = re.compile(r"/(process\.Process|filesystem\.Filesystem)/.*")
 _IN_A_SANDBOX = re.compile(rf"/health|/files(/.*)?|{_RPC.pattern}")
 _CONTROL = re.compile(r"(/v[23])?/(sandboxes|templates|snapshots|volumes|secrets|events)(/.*)?")
 _UPLOADS = ("/files", "/process.Process/StreamInput")
-_SIGNED = "signed URLs"  # they name no sandbox, so they share one allowance and one queue
+SIGNED = "signed URLs"  # they name no sandbox, so they share one allowance and one queue
 
 
 def is_for_e2b(scope: Scope) -> bool:
@@ -36,6 +36,34 @@ def is_for_e2b(scope: Scope) -> bool:
         return False
     is_known = _IN_A_SANDBOX.fullmatch(path) or _CONTROL.fullmatch(path)
     return bool(is_known) or any(name in (b"x-api-key", b"e2b-sandbox-id") for name, _ in scope["headers"])
+
+
+def sandbox_named_in(scope: Scope, headers: Headers) -> str:
+    """By a request that is for the inside of one."""
+    id = headers.get("e2b-sandbox-id") or headers.get("x-access-token", "").rpartition("~")[0]
+    return "" if _CONTROL.fullmatch(scope["path"]) else id  # older SDKs send the id there too
+
+
+def key_in(headers: Headers) -> str:
+    return headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def spellings_of(key: str) -> list[str]:
+    """Some SDKs send only keys that begin as E2B's do, so `e2b_` may stand for a token's `wst_`."""
+    return [key, key.replace("e2b_", "wst_", 1)] if key.startswith("e2b_") else [key]
+
+
+def signer_among(sandboxes: list[Sandbox], method: str, query: QueryParams) -> tuple[Sandbox, str] | None:
+    """The one whose access token signed a URL, and the handle of the key that got that token."""
+    start = f"{query.get('path', '')}:{'read' if method == 'GET' else 'write'}:{query.get('username', '')}:"
+    end = "" if (expiry := query.get("signature_expiration")) is None else f":{expiry}"
+    given = query.get("signature", "").encode()
+    for sandbox in sandboxes if given else ():
+        for handle, secret in sandbox.record.access.items():
+            signed = b64encode(sha256(f"{start}{secret}{end}".encode()).digest()).rstrip(b"=")
+            if hmac.compare_digest(given, b"v1_" + signed):
+                return sandbox, handle
+    return None
 
 
 def new_access_token(sandbox: Sandbox) -> str:
@@ -48,14 +76,13 @@ class Doorkeeper(Gatekeeper):
 
     async def _identify(self, scope: Scope, headers: Headers) -> Ticket:
         service = self._service
-        id = headers.get("e2b-sandbox-id") or headers.get("x-access-token", "").rpartition("~")[0]
-        if id and not _CONTROL.fullmatch(scope["path"]):  # older SDKs send the id there too
+        if id := sandbox_named_in(scope, headers):
             scope["sandbox"], scope["handle"] = self._by_access_token(id, headers)
         elif scope["path"] == "/files":
             scope["sandbox"], scope["handle"] = await self._by_signature(scope)
         elif _IN_A_SANDBOX.fullmatch(scope["path"]):
             raise refusal("unauthorized", "Name the sandbox in E2b-Sandbox-Id, and give its token in X-Access-Token.")
-        elif key := headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer "):
+        elif key := key_in(headers):
             scope["handle"] = self._by_key(key)
         else:
             raise refusal("unauthorized", "The request has no key. Set E2B_API_KEY to a token of this server.")
@@ -66,14 +93,13 @@ class Doorkeeper(Gatekeeper):
         return Ticket(token, project, is_upload, is_json=not is_upload)
 
     def _by_key(self, key: str) -> str:
-        """Some SDKs send only keys that begin as E2B's do, so `e2b_` may stand for a token's `wst_`."""
-        try:
-            self._service.tokens.recognise(key)
-        except AccessError:
-            if not key.startswith("e2b_"):
-                raise
-            self._service.tokens.recognise(key := key.replace("e2b_", "wst_", 1))
-        return handle_of(key)
+        *first, last = spellings_of(key)
+        for spelling in first:
+            with suppress(AccessError):
+                self._service.tokens.recognise(spelling)
+                return handle_of(spelling)
+        self._service.tokens.recognise(last)
+        return handle_of(last)
 
     def _by_access_token(self, id: str, headers: Headers) -> tuple[Sandbox, str]:
         if (sandbox := self._service.sandboxes.find(id)) is None:
@@ -86,21 +112,9 @@ class Doorkeeper(Gatekeeper):
 
     async def _by_signature(self, scope: Scope) -> tuple[Sandbox, str]:
         query, awake = QueryParams(scope["query_string"]), self._service.sandboxes.awake
-        self._service.rates.take(_SIGNED)
-        operation = "read" if scope["method"] == "GET" else "write"
-        start = f"{query.get('path', '')}:{operation}:{query.get('username', '')}:"
-        end = "" if (expiry := query.get("signature_expiration")) is None else f":{expiry}"
-        given = query.get("signature", "").encode()
-
-        def search() -> tuple[Sandbox, str] | None:
-            for sandbox in awake:
-                for handle, secret in sandbox.record.access.items():
-                    signed = b64encode(sha256(f"{start}{secret}{end}".encode()).digest()).rstrip(b"=")
-                    if hmac.compare_digest(given, b"v1_" + signed):
-                        return sandbox, handle
-            return None
-
-        if not given or not (found := await self._service.turns.take(_SIGNED, search)):
+        self._service.rates.take(SIGNED)
+        expiry = query.get("signature_expiration")
+        if not (found := await self._service.turns.take(SIGNED, lambda: signer_among(awake, scope["method"], query))):
             raise refusal("unauthorized", "The signature is missing or wrong, or its sandbox is not running.")
         if expiry is not None and not (re.fullmatch(r"[0-9]{1,18}", expiry) and time.time() <= int(expiry)):
             raise refusal("unauthorized", "signature is already expired")  # as E2B words it, for code that compares

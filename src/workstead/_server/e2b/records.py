@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from workstead._errors import FormatError
-from workstead._home.layout import Layout, make_private, valid_names_in
+from workstead._home.layout import Layout, valid_names_in
 from workstead._home.names import Name, is_valid_part
-from workstead._host.directory import sync, write_atomically
+from workstead._host.directory import make_private, sync, write_atomically
 
 _FORMAT = 1
-LIVING, KILLED, SNAPSHOT = ".json", ".killed", ".snapshot"
+LIVING, KILLED = ".json", ".killed"
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,16 @@ def name_of(id: str) -> Name | None:
     return name if all(map(is_valid_part, name)) else None
 
 
+def parsed(name: Name, content: bytes) -> Record:
+    try:
+        saved = json.loads(content)
+        if saved["format"] > _FORMAT:
+            raise FormatError(f"The sandbox {id_of(name)} was made by a newer Workstead. Upgrade.")
+        return Record(**saved["sandbox"])
+    except (ValueError, KeyError, TypeError):
+        raise FormatError(f"The record of {id_of(name)} is damaged. Its files are in the workspace {name}.") from None
+
+
 class Records:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -62,17 +72,15 @@ class Records:
         write_atomically(path, [json.dumps({"format": _FORMAT, "sandbox": asdict(record)}).encode()])
 
     def load(self, name: Name) -> Record | None:
-        try:
-            saved = json.loads(self.path(name, LIVING).read_bytes())
-            if saved["format"] > _FORMAT:
-                raise FormatError(f"The sandbox {id_of(name)} was made by a newer Workstead. Upgrade.")
-            return Record(**saved["sandbox"])
-        except FileNotFoundError:
-            return None
-        except (ValueError, KeyError, TypeError):
-            raise FormatError(
-                f"The record of {id_of(name)} is damaged. Its files are in the workspace {name}."
-            ) from None
+        with suppress(FileNotFoundError):
+            return parsed(name, self.path(name, LIVING).read_bytes())
+        return None
+
+    def living(self, project: str | None) -> Iterator[tuple[Name, Record]]:
+        for name in self.names(project):
+            with suppress(FormatError):  # asking for it by its id says what is wrong
+                if self._layout.exists(name) and (record := self.load(name)):
+                    yield name, record
 
     def names(self, project: str | None, suffix: str = LIVING) -> Iterator[Name]:
         for each in valid_names_in(self._folder) if project is None else [project]:

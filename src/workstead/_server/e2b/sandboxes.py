@@ -47,7 +47,7 @@ class Sandbox:
 class Sandboxes:
     def __init__(self, service: "Service") -> None:
         self._service = service
-        self.records = Records(service.layout)
+        self.records = service.node.records if service.node else Records(service.layout)
         self._known: weakref.WeakValueDictionary[Name, Sandbox] = weakref.WeakValueDictionary()
         self._awake: dict[Name, Sandbox] = {}  # running, or paused with processes. The others cost no memory
         self._due: dict[Name, float] = {}
@@ -71,10 +71,19 @@ class Sandboxes:
 
     def disown(self, name: Name) -> None:
         """Before a name is used again. Whatever is left of the sandbox that had it must not pass to the new one."""
+        self.forget(name)
+        self.records.forget(name)
+
+    def take_up(self, name: Name) -> None:
+        """One whose record has just come from a fleet's bucket."""
+        self._schedule(name, 0)
+
+    def forget(self, name: Name) -> None:
+        """Only what is held in memory."""
         if former := self._known.pop(name, None):
             former.is_killed = True
         self._awake.pop(name, None)
-        self.records.forget(name)
+        self._due.pop(name, None)
 
     @asynccontextmanager
     async def holding(self, sandbox: Sandbox) -> AsyncIterator[None]:

@@ -2,16 +2,16 @@
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import PurePath
 from typing import Any
 
 from workstead._errors import FormatError, NotFoundError
 from workstead._home.layout import Layout
 from workstead._home.names import Name, is_valid_part
 from workstead._home.templates import Templates
-from workstead._host.directory import write_atomically
-from workstead._server.e2b.records import SNAPSHOT, Records
 
 _FORMAT = 1
+_SUFFIX = ".snapshot"
 _TAG = ":default"  # the only one
 
 
@@ -36,22 +36,28 @@ def described(name: Name) -> dict[str, Any]:
 
 class Snapshots:
     def __init__(self, layout: Layout) -> None:
-        self._records = Records(layout)
+        self._shelf = layout.shelf
         self._templates = Templates(layout)
 
     def note(self, name: Name, sandbox: str, at: float, env: dict[str, str]) -> None:
         """Of a template that has just been saved."""
-        note = asdict(Note(sandbox, at, env, self._templates.load(name)["layers"]))
-        write_atomically(self._records.path(name, SNAPSHOT), [json.dumps({"format": _FORMAT, "note": note}).encode()])
+        note = asdict(Note(sandbox, at, env, self._templates.settings_of(name)["layers"]))
+        self._shelf.write(_key(name), json.dumps({"format": _FORMAT, "note": note}).encode())
+
+    def names(self, project: str | None) -> list[Name]:
+        paths = map(PurePath, self._shelf.keys(f"sandboxes/{project}" if project else "sandboxes"))
+        return [Name(path.parent.name, path.stem) for path in paths if path.suffix == _SUFFIX]
 
     def find(self, name: Name) -> Note | None:
+        if (content := self._shelf.read(_key(name))) is None:
+            return None
         try:
-            saved = json.loads(self._records.path(name, SNAPSHOT).read_bytes())
+            saved = json.loads(content)
             if saved["format"] > _FORMAT:
                 raise FormatError(f"The snapshot {name} was taken by a newer Workstead. Upgrade.")
             note = Note(**saved["note"])
-            return note if note.layers == self._templates.load(name)["layers"] else None
-        except (FileNotFoundError, NotFoundError):
+            return note if note.layers == self._templates.settings_of(name)["layers"] else None
+        except NotFoundError:
             return None
         except (ValueError, KeyError, TypeError):
             raise FormatError(f"The snapshot {name} is damaged. Delete it, or take it again.") from None
@@ -63,5 +69,9 @@ class Snapshots:
             was_there = False
         else:
             was_there = True
-        self._records.path(name, SNAPSHOT).unlink(missing_ok=True)
+        self._shelf.remove(_key(name))
         return was_there
+
+
+def _key(name: Name) -> str:
+    return f"sandboxes/{name}{_SUFFIX}"

@@ -17,8 +17,8 @@ from workstead._home.links import sweep_links
 from workstead._home.names import Name
 from workstead._server.hosted import Hosted, Occupant
 from workstead._server.previews.messages import Answered, Asked, for_the_visitor, refused
-from workstead._server.previews.origins import Admitted, Origins
-from workstead._server.previews.passes import Pass, Passes
+from workstead._server.previews.origins import Origins
+from workstead._server.previews.passes import Pass, Passes, name_in
 from workstead._server.previews.relay import BROKEN, Peer, relay
 from workstead._server.replies import failure_of
 from workstead._workspace.exposing import ports_of
@@ -87,7 +87,7 @@ class Previews:
         is_whole = False
         try:
             with suppress(*BROKEN):
-                await self._answer(visitor)
+                await self.answer(visitor)
                 is_whole = True
                 # Closing on unread bytes would reset the connection, and lose the answer.
                 if not visitor.writer.is_closing():
@@ -99,19 +99,29 @@ class Previews:
             elif not visitor.writer.is_closing():
                 _reset(visitor.writer)
 
-    async def _answer(self, visitor: Peer) -> None:
+    async def answer(self, visitor: Peer, *, is_routed: bool = False) -> None:
         request = await asyncio.wait_for(visitor.receive(), _HEAD_SECONDS)
         if not isinstance(request, h11.Request):
             return
         try:
-            asked = Asked(request)
-            await self._pass_on(visitor, asked, self.origins.admit(asked))
+            await (self._pass_on if is_routed else self._route)(visitor, Asked(request))
         except Answered as answer:
             await visitor.send(answer.head)
             await visitor.send(h11.Data(b"" if request.method == b"HEAD" else answer.body))
 
-    async def _pass_on(self, visitor: Peer, asked: Asked, admitted: Admitted) -> None:
-        held, origin, added = admitted
+    async def _route(self, visitor: Peer, asked: Asked) -> None:
+        node, names = self._service.node, filter(None, map(name_in, asked.in_query[-1:] or asked.in_cookies))
+        if not (node and (name := next(names, None))):
+            await self._pass_on(visitor, asked)
+            return
+        try:
+            await node.route_preview(name, visitor, partial(self._pass_on, visitor, asked))
+        except Error as error:
+            status, failure = failure_of(error, self._service.home.path)
+            raise refused(status, failure.message) from None
+
+    async def _pass_on(self, visitor: Peer, asked: Asked) -> None:
+        held, origin, added = self.origins.admit(asked)
         if len(self._visits.get(held.name, ())) >= _MOST_CONNECTIONS:
             raise refused(503, f"This workspace's previews have {_MOST_CONNECTIONS} connections open. Close some.")
         task = asyncio.current_task()

@@ -32,6 +32,14 @@ class Pass(NamedTuple):
         return signature(self.key, "origin")[:20]
 
 
+def name_in(credential: str) -> Name | None:
+    """Which proves nothing."""
+    with suppress(InvalidArgumentError):
+        if found := _CREDENTIAL.fullmatch(credential):
+            return Name.parse(f"{found[1]}/{found[2]}")
+    return None
+
+
 class Passes:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -55,13 +63,13 @@ class Passes:
                 raise NotFoundError(f"Port {port} is not exposed. Give the container's port, as for expose().")
             (links.folder / f"{PORT}{port}").unlink()
             sync(links.folder)
+            self._layout.share_files_of(name)
 
     def recognise(self, credential: str) -> Pass | None:
-        with suppress(InvalidArgumentError):
-            if found := _CREDENTIAL.fullmatch(credential):
-                name, port = Name.parse(f"{found[1]}/{found[2]}"), int(found[3])
-                if (key := self._key(name, port)) and is_signed(found[4], key, "credential"):
-                    return Pass(name, port, key)
+        if name := name_in(credential):
+            *_, port, signed = credential.split("~")
+            if (key := self._key(name, int(port))) and is_signed(signed, key, "credential"):
+                return Pass(name, int(port), key)
         return None
 
     def is_in_force(self, held: Pass) -> bool:

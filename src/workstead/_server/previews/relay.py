@@ -17,15 +17,24 @@ BROKEN = (OSError, h11.ProtocolError)
 
 class Peer:
     def __init__(self, role: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.http = h11.Connection(role, max_incomplete_event_size=_PIECE)
+        self._start(role)
         self.reader = reader
         self.writer = writer
+
+    def _start(self, role: Any) -> None:
+        self.http = h11.Connection(role, max_incomplete_event_size=_PIECE)
         self.on_traffic: Callable[[], None] = lambda: None
+        self.opening = bytearray()  # what was read until a request's head was whole
 
     async def read(self) -> bytes:
-        data = await self.reader.read(_PIECE)
+        data = await self._read()
+        if self.http.their_state is h11.IDLE:
+            self.opening += data
         self.on_traffic()
         return data
+
+    async def _read(self) -> bytes:
+        return await self.reader.read(_PIECE)
 
     async def receive(self) -> Any:
         while (event := self.http.next_event()) is h11.NEED_DATA:
@@ -43,7 +52,7 @@ class Peer:
 
     async def until_gone(self) -> None:
         with suppress(OSError):
-            while await self.reader.read(_PIECE):
+            while await self._read():
                 continue
 
 

@@ -15,6 +15,7 @@ from workstead._errors import Error, InvalidArgumentError
 from workstead._git.artifacts.project import Project, checked_name
 from workstead._git.artifacts.uploading import Fetch, Uploader, complaint
 from workstead._git.forms import ARTIFACT_SCHEME
+from workstead._home.names import Name
 from workstead._server.previews.messages import secret_in
 from workstead._server.replies import Head, Streamed, failed, failure_of
 from workstead._server.service import Service
@@ -24,7 +25,7 @@ from workstead._wire.failures import refusal
 
 _T = TypeVar("_T")
 
-_LOG = "artifacts.git"  # no workspace takes part, so the project has a log of this name
+LOG = "artifacts.git"  # no workspace takes part, so the project has a log of this name
 _LARGEST_REQUEST = 8 << 20
 _GZIP = 31
 
@@ -85,8 +86,9 @@ class _Reader:
 
     def record(self, verb: str, outcome: str, detail: str) -> None:
         self._artifacts.require_present(self._name)
-        log = Log(self.service.home.path, f"{self._project}/{_LOG}")
+        log = Log(self.service.home.path, str(name := Name(self._project, LOG)))
         record_directly(log, self._token.name, f"artifact_{verb}", ARTIFACT_SCHEME + self._name, outcome, detail)
+        self.service.layout.share_files_of(name)
 
     async def refuse_push(self) -> Error:
         await self.work(partial(self.record, "push", "denied", "over HTTP"))

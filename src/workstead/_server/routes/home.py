@@ -6,7 +6,7 @@ from pydantic import Field
 from workstead import GcReport, ImageInfo
 from workstead._home.home import DIRECTORY_BYTES
 from workstead._server.replies import reply
-from workstead._server.tokens import require_reach
+from workstead._server.tokens import key_of, require_reach
 from workstead._server.visit import Body, Caller, Calling, NamePart
 from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 from workstead._wire.tokens import Token
@@ -74,7 +74,10 @@ async def list_images(caller: Calling) -> Response:
 @router.post("/gc", response_model=GcReport)
 async def collect(caller: Calling, body: Retention | None = None) -> Response:
     caller.require("root")
-    return reply(await caller.service.turns.take("", lambda: caller.service.home.gc(**dict(body or Retention()))))
+    service, retention = caller.service, dict(body or Retention())
+    if service.node:
+        return reply(await service.node.errands.collect(**retention))
+    return reply(await service.turns.take("", lambda: service.home.gc(**retention)))
 
 
 @router.get("/token", response_model=Token)
@@ -99,4 +102,6 @@ async def list_tokens(caller: Calling) -> Response:
 async def revoke_token(caller: Calling, id: str) -> Response:
     caller.require("root")
     await caller.service.turns.at_once(lambda: caller.service.tokens.revoke(id))
+    if caller.service.node:
+        await caller.service.node.errands.announce_revoked(key_of(id))
     return Response(status_code=204)

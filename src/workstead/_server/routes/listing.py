@@ -1,6 +1,8 @@
 """The workspaces that a token reaches. Listing them wakes none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -56,17 +58,19 @@ async def list_workspaces(
     if token.project and token.workspace:
         own = Name(token.project, token.workspace)
         is_wanted = (start is None or own > start) and containing.lower() in str(own).lower()
-        names = [own] * (is_wanted and service.layout.folder(own).exists())
+        names = [own] * (is_wanted and await service.turns.take(own.project, lambda: service.layout.exists(own)))
     else:
         names = await service.turns.take(within or "", lambda: service.layout.page(within, start, size + 1, containing))
-    archived = await service.turns.take(within or "", lambda: set(filter(service.layout.is_archived, names)))
-    items = [Listed(str(name), "archived" if name in archived else state_of(service, name)) for name in names[:size]]
+    describe = service.node.errands.described if service.node else partial(described_here, service)
+    items = await describe(names[:size], within or "", details=details)
     following = items[-1].name if len(names) > size else None
+    return await service.turns.take(within or "", lambda: reply(Workspaces(items, following)))
 
-    def page() -> Response:
-        return reply(Workspaces([_detailed(service, each) if details else each for each in items], following))
 
-    return await service.turns.take(within or "", page)
+async def described_here(service: Service, names: Sequence[Name], queue: str, *, details: bool) -> list[Listed]:
+    archived = await service.turns.take(queue, lambda: set(filter(service.layout.is_archived, names)))
+    items = [Listed(str(name), "archived" if name in archived else state_of(service, name)) for name in names]
+    return await service.turns.take(queue, lambda: [_detailed(service, each) for each in items]) if details else items
 
 
 def state_of(service: Service, name: Name) -> State:

@@ -37,7 +37,8 @@ async def expose_port(visit: Visiting, request: Request, body: Exposing) -> Resp
             "This server is behind a proxy, and has no address for previews. It needs --preview-url."
         )
     host = request.url.hostname or settings.host  # as this caller reaches the machine
-    listener = f"{f'[{host}]' if ':' in host else host}:{previews.listener.getsockname()[1]}"
+    port = request.scope.get("preview_port") or previews.listener.getsockname()[1]  # in a fleet, of that machine too
+    listener = f"{f'[{host}]' if ':' in host else host}:{port}"
 
     def expose(ws: Hosted) -> str:
         ports_of(ws.runtime)  # refuses a workspace, or a token, that has no container

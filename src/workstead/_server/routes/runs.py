@@ -136,9 +136,9 @@ def _earlier(visit: Visit, ws: Hosted, id: str, source: str, fingerprint: bytes 
 
 
 def _is_of_a_namesake(kept: Kept, ws: Hosted) -> bool:
-    """Whether it ran in a workspace that gc or another process has since deleted. A full disk leaves no step either."""
+    """Whether it ran in a workspace that gc or another process has since deleted. A failed commit leaves no step."""
     run = kept.run
-    return run.done and run.result(0).status != "refused" and not ws._ledger.store.steps.with_id(run.id)
+    return run.done and run.result(0).status not in ("refused", "lost") and not ws._ledger.store.steps.with_id(run.id)
 
 
 async def find_run(visit: Visit, id: str, *, steering: bool = False) -> Kept:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import Field
 
-from workstead._errors import AccessError, FormatError
+from workstead._errors import AccessError
 from workstead._home.names import Name
 from workstead._server.e2b import descriptions
 from workstead._server.e2b.access import Call, Controlling, new_access_token
@@ -178,18 +178,15 @@ async def list_sandboxes(
         raise E2bError(400, "A sandbox's state is running or paused.")
 
     def matching() -> Iterator[Item]:
-        for name in service.sandboxes.records.names(token.project):
-            with suppress(FormatError):  # asking for it by its id says what is wrong
-                if token.workspace not in (None, name.name) or not (record := service.sandboxes.records.load(name)):
-                    continue
-                if (
-                    descriptions.state_of(record) in states
-                    and template in (None, record.template)
-                    and wanted.items() <= record.metadata.items()
-                    and (started_after is None or record.started_at >= started_after.timestamp())
-                    and service.layout.folder(name).exists()
-                ):
-                    when = record.started_at if order == "asc" else -record.started_at
-                    yield when, id_of(name), descriptions.listed(name, record)
+        for name, record in service.sandboxes.records.living(token.project):
+            if (
+                token.workspace in (None, name.name)
+                and descriptions.state_of(record) in states
+                and template in (None, record.template)
+                and wanted.items() <= record.metadata.items()
+                and (started_after is None or record.started_at >= started_after.timestamp())
+            ):
+                when = record.started_at if order == "asc" else -record.started_at
+                yield when, id_of(name), descriptions.listed(name, record)
 
     return await service.turns.take(token.project or "", lambda: page(matching(), limit, after))

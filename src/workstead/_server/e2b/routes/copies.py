@@ -15,7 +15,7 @@ from workstead._server.e2b.creation import Seconds, new_name, undone_on_failure
 from workstead._server.e2b.failures import E2bError, told_of, unsupported
 from workstead._server.e2b.pages import Item, Limit, NextToken, page
 from workstead._server.e2b.protocol import Message
-from workstead._server.e2b.records import SNAPSHOT, id_of
+from workstead._server.e2b.records import id_of
 from workstead._server.e2b.routes.control import entrance
 from workstead._server.e2b.sandboxes import DEFAULT_TIMEOUT
 from workstead._server.e2b.snapshots import Snapshots, described, template_named
@@ -109,7 +109,7 @@ async def list_snapshots(
     snapshots = Snapshots(service.layout)
 
     def matching() -> Iterator[Item]:
-        for each in service.sandboxes.records.names(project, SNAPSHOT):
+        for each in snapshots.names(project):
             with suppress(FormatError):  # creating a sandbox from it says what is wrong
                 is_named = name is None or template_named(name, each.project) == each
                 if is_named and (note := snapshots.find(each)) and of in (None, note.sandbox):

@@ -1,0 +1,96 @@
+"""What every request passes in a fleet: it is served here if this node owns its workspace, and else passed on."""
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from workstead._audit import totals
+from workstead._errors import Error
+from workstead._fleet.holdings import Holding
+from workstead._server.logs import this_request
+from workstead._server.node.line import CutError, Line
+from workstead._server.node.relay import pass_on
+from workstead._server.node.targets import target_of
+from workstead._wire.failures import refusal
+
+if TYPE_CHECKING:
+    from workstead._server.node.node import Node
+
+_PASSED_ON = SimpleNamespace(path_format="passed on")  # in place of a route, for the log and the metrics
+_OWNER_LOST = (
+    "The workspace's owner went away before it answered. The call may or may not have taken effect: look, such as in "
+    "history.steps(), before you repeat it."
+)
+
+
+class Router:
+    def __init__(self, app: ASGIApp, node: "Node") -> None:
+        self._app = app
+        self._node = node
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        has_answered = False
+
+        async def watched(message: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
+            await send(message)
+
+        try:
+            if await self._route(scope, receive, watched):
+                return
+            failure: Exception = refusal("owner_lost", _OWNER_LOST)
+        except (Error, OSError) as error:
+            failure = error
+        # An answer that has begun is left unfinished, which cuts the connection. The gatekeepers word any other.
+        if not has_answered:
+            scope["refusal"] = failure
+            await self._app(scope, receive, send)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> bool:
+        """Returns whether it was seen through."""
+        target = await target_of(self._node, scope)
+        if holding := scope.get("holding"):  # another node has passed it on, so that was only for its token
+            return await self._serve(holding, scope, receive, send)
+        if target:
+            async with self._node.locator.reach(target) as place:
+                if isinstance(place, Holding):
+                    return await self._serve(place, scope, receive, send)
+                if place:
+                    return await self._pass_on(place, scope, receive, send)
+        await self._app(scope, receive, send)
+        return True
+
+    async def _serve(self, holding: Holding, scope: Scope, receive: Receive, send: Send) -> bool:
+        owner = b"workstead-owner", f"{holding.tenure.head.epoch} {holding.tenure.node}".encode()
+
+        async def signed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], owner]
+            await send(message)
+
+        is_a_read = scope.get("method", "GET") in ("GET", "HEAD")
+        return await self._node.departures.serving(holding, self._app(scope, receive, signed), is_a_read=is_a_read)
+
+    async def _pass_on(self, line: Line, scope: Scope, receive: Receive, send: Send) -> bool:
+        noted = this_request.get() or {}
+
+        async def relabelled(message: Message) -> None:
+            """The caller gets this node's request id, whose line in the log names the owner's."""
+            if headers := message.get("headers"):
+                noted["owner_id"] = next((value.decode() for name, value in headers if name == b"x-request-id"), "")
+                message["headers"] = [each for each in headers if each[0] != b"x-request-id"]
+            await send(message)
+
+        totals.count("passed_on", 1)
+        scope["route"], noted["owner"] = _PASSED_ON, line.peer
+        if listener := self._node.service.previews.listener:
+            scope["preview_port"] = listener.getsockname()[1]
+        try:
+            return await pass_on(line, scope, receive, relabelled)
+        except CutError:
+            return False

@@ -1,0 +1,74 @@
+"""E2B's records in a fleet. The true one travels with its workspace. A copy in the bucket serves listings."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from workstead._errors import FormatError
+from workstead._fleet.cache import Cache
+from workstead._home.names import Name
+from workstead._server.e2b.records import KILLED, LIVING, Record, Records, parsed
+
+if TYPE_CHECKING:
+    from workstead._server.node.node import Node
+
+_AT_ONCE = 16
+
+
+class NodeRecords(Records):
+    def __init__(self, cache: Cache) -> None:
+        super().__init__(cache)
+        self._cache = cache
+
+    def save(self, name: Name, record: Record) -> None:
+        super().save(name, record)
+        self._cache.share_files_of(name)
+        self._cache.bucket.put(_key(name, LIVING), self.path(name, LIVING).read_bytes())
+
+    def mark_killed(self, name: Name) -> None:
+        super().mark_killed(name)
+        self._cache.share_files_of(name)
+        self._cache.bucket.put(_key(name, KILLED), str(time.time()).encode())
+        self._cache.bucket.delete(_key(name, LIVING))
+
+    def living(self, project: str | None) -> Iterator[tuple[Name, Record]]:
+        """One with no owner times out only when it is next touched, but is shown as if it had."""
+        for name, content in _copies(self._cache, project, LIVING):
+            with suppress(FormatError):
+                record, now = parsed(name, content), time.time()
+                record = (
+                    replace(record, is_paused=True) if record.pauses_on_timeout and record.ends_at < now else record
+                )
+                if not _has_ended(record, now):
+                    yield name, record
+
+
+def overdue(node: "Node") -> set[Name]:
+    """The sandboxes that should by now have been killed, or deleted."""
+    now, keep = time.time(), node.service.settings.keep_killed
+    found = {name for name, at in _copies(node.cache, None, KILLED) if float(at) + keep < now}
+    for name, content in _copies(node.cache, None, LIVING):
+        with suppress(FormatError):
+            found |= {name} if _has_ended(parsed(name, content), now) else set()
+    return found
+
+
+def _has_ended(record: Record, now: float) -> bool:
+    ends_at = record.expires_at if record.is_paused else record.ends_at
+    return ends_at is not None and ends_at < now
+
+
+def _copies(cache: Cache, project: str | None, suffix: str) -> Iterator[tuple[Name, bytes]]:
+    paths = (PurePosixPath(each.key) for each in cache.bucket.list(f"sandboxes/{project}" if project else "sandboxes"))
+    names = [Name(path.parent.name, path.stem) for path in paths if path.suffix == suffix]
+    with ThreadPoolExecutor(_AT_ONCE, "workstead-download") as threads:
+        copies = threads.map(lambda name: cache.bucket.get(_key(name, suffix)), names)
+        yield from ((name, found.content) for name, found in zip(names, copies, strict=True) if found)
+
+
+def _key(name: Name, suffix: str) -> str:
+    return f"sandboxes/{name}{suffix}"
