@@ -11,6 +11,10 @@ from collections import Counter
 from contextlib import closing, contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler
 
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+
 from cluster.network import HUB, program
 from helpers import eventually
 
@@ -110,7 +114,7 @@ class Bucket(Listener):
         self._turn = threading.Lock() if server is moto else nullcontext()
         folder.mkdir()
         with (folder / "log").open("wb") as log:
-            env = {"PATH": os.environ["PATH"], "HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
+            env = {"PATH": os.environ["PATH"], "HOME": str(folder)} | SETTINGS  # SeaweedFS takes these keys for its own
             self._process = subprocess.Popen(network.hub.inside(*server(folder)), env=env, stdout=log, stderr=log)
         super().__init__(network, PORT, Relay)
 
@@ -118,10 +122,16 @@ class Bucket(Listener):
         def is_writable():
             assert self._process.poll() is None, "the S3 server ended"
             with suppress(OSError, http.client.HTTPException):
-                self.ask("PUT", f"/{name}")
-                return self.ask("PUT", f"/{name}/ready", b"yes")[0].status == 200
+                self._put(f"/{name}")
+                return self._put(f"/{name}/ready") == 200
 
         eventually(is_writable, 120)
+
+    def _put(self, path):
+        request = AWSRequest("PUT", f"http://{HUB}:{REAL_PORT}{path}")
+        keys = Credentials(SETTINGS["AWS_ACCESS_KEY_ID"], SETTINGS["AWS_SECRET_ACCESS_KEY"])
+        S3SigV4Auth(keys, "s3", SETTINGS["AWS_REGION"]).add_auth(request)
+        return self.ask("PUT", path, b"", request.headers)[0].status
 
     def ask(self, method, path, body=b"", headers=None):
         with self._turn, closing(self._network.connect(HUB, REAL_PORT)) as connection:

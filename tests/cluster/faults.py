@@ -27,12 +27,13 @@ KINDS = (
 class Faults:
     def __init__(self, cluster, writers, seed):
         self._cluster, self._writers, self._chance = cluster, writers, random.Random(seed)
+        self._order = random.Random(seed)  # apart, since how much of the other is drawn depends on timing
         self.done = Counter()
 
     def inflict(self, count):
         """Every kind in turn, in a new order each time round."""
         while (left := count - self.done.total()) > 0:
-            for kind in self._chance.sample(KINDS, len(KINDS))[:left]:
+            for kind in self._order.sample(KINDS, len(KINDS))[:left]:
                 machine, workspace = self._aim(spare_head=kind == "kill_node")
                 print(f"{time.strftime('%H:%M:%S')} {self.done.total() + 1}: {kind}, {machine.address}", flush=True)
                 # The first of each kind is held until the workspace has moved. Some later ones last about a lease.

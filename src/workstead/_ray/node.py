@@ -15,7 +15,7 @@ from workstead._ray import records
 from workstead._ray.records import Order, Trouble
 from workstead._ray.server import Server
 
-_TICK_SECONDS = 0.25
+_TICK_SECONDS = 0.5
 _LONGEST_PAUSE = 30
 
 

@@ -39,7 +39,7 @@ if os.getppid() == actor:
 
 class Server:
     def __init__(self, plan: Plan, address: str) -> None:
-        self.url: str | None = None  # once it listens
+        self.url: str | None = None  # once it has answered
         self._plan, self._address = plan, address
         top = Layout(plan.home and os.path.expanduser(plan.home)).path / "ray"
         top.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,11 +61,13 @@ class Server:
             self._held = held.pop_all()
 
     def tend(self) -> None:
-        """Notices where it listens, and keeps its log in bounds."""
-        with suppress(OSError):  # no reason to end a server
-            if self.url is None:
-                self.url = self._find_url()
-            elif self.log.stat().st_size > _LARGEST_LOG:
+        """Notices when it is up, and keeps its log in bounds."""
+        with suppress(OSError, httpx.HTTPError):  # no reason to end a server
+            if self.url is None and (url := self._find_url()):
+                with _client(url) as http:
+                    http.get("/healthz")
+                self.url = url
+            elif self.url and self.log.stat().st_size > _LARGEST_LOG:
                 shutil.copyfile(self.log, f"{self.log}.1")
                 os.truncate(self.log, 0)
                 self._start_of_log = 0
@@ -75,7 +77,7 @@ class Server:
         if self.url is None:
             return "starting", None
         headers = {"authorization": f"Bearer {self._plan.variables['WORKSTEAD_TOKEN'].strip()}"}
-        with httpx.Client(base_url=self.url, timeout=3, trust_env=False, verify=False) as http:
+        with _client(self.url) as http:
             try:
                 is_healthy = http.get("/healthz").is_success
             except httpx.HTTPError:
@@ -114,6 +116,10 @@ class Server:
         host = self._plan.flags.get("host", self._address)
         host = self._address if host in ("0.0.0.0", "::") else host
         return f"http://{f'[{host}]' if ':' in host else host}:{found[1]}" if found else None
+
+
+def _client(url: str) -> httpx.Client:
+    return httpx.Client(base_url=url, timeout=3, trust_env=False, verify=False)  # plain HTTP, so load no certificates
 
 
 def _take_a_place(top: Path, held: ExitStack) -> int:
