@@ -19,7 +19,9 @@ def client_for(options: Namespace) -> "AbstractContextManager[Client | None]":
         raise InvalidArgumentError("Give either --home or --server.")
     if url is not None and not url.strip():  # such as from a variable that is not set
         raise InvalidArgumentError("--server is empty. Give a URL, such as http://127.0.0.1:8470.")
-    if url is None and options.home is None and name != "serve":  # a server's own shell often has the variable
+    if (
+        url is None and options.home is None and name not in ("serve", "fleet")
+    ):  # a server's own shell often has the variable
         url = os.environ.get("WORKSTEAD_SERVER", "").strip() or None
     if url is None:
         return nullcontext()

@@ -64,11 +64,11 @@ class Artifacts:
         copy.is_current = False
         yield
         old, new, fresh = _index_in(copy.found, folder.name), Index(), list[str]()
+        known, copy.stored = copy.stored, {}
         for artifact, stamps in _scan(folder).items():
             for path, stamp in stamps.items():
-                if stamp not in copy.stored:
-                    copy.stored[stamp] = self._upload(folder, folder / artifact / path, fresh), stamp[1]
-                new.setdefault(artifact, {})[path] = copy.stored[stamp]
+                stored = known.get(stamp) or (self._upload(folder, folder / artifact / path, fresh), stamp[1])
+                new.setdefault(artifact, {})[path] = copy.stored[stamp] = stored
         if changed := [artifact for artifact in old.keys() | new.keys() if old.get(artifact) != new.get(artifact)]:
             self._swap(folder, copy, old, new, changed, fresh)
             self._delete(folder, _objects_in(old) - _objects_in(new))

@@ -28,8 +28,8 @@ from workstead._store.summary import summary_of
 
 # Changes stay in the head, which is one request, until sending them again with each commit would cost more than two.
 _TAIL_BYTES = 1024
-_TAIL_WEIGHT = 8192
-_GRACE_BYTES = 256  # the start of a run always fits, so that a run with a small change takes three requests at most
+_TAIL_BYTES_AT_A_START = 8192  # of a run, whose end then has two requests left of its three
+_TAIL_WEIGHT = 16384
 
 
 class Replica:
@@ -51,13 +51,16 @@ class Replica:
         self._in_parts = Stock()
         self._have_files_changed = False
         self._sent: dict[str, set[Key]] = {}  # by a transaction that has yet to commit here
+        self._only_runs = False  # the table, in the present transaction
 
     def touched(self, table: str, *key: Any) -> None:
         self._touched[table].add(key)
+        self._only_runs &= table == "runs"
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         with self.lock:
+            self._only_runs = True
             try:
                 yield
             except BaseException:
@@ -68,7 +71,7 @@ class Replica:
                 self._sent = {}
 
     def confirm(self, database: Database) -> None:
-        self._sent = self._send(database)
+        self._sent = self._send(database, _TAIL_BYTES_AT_A_START if self._only_runs else _TAIL_BYTES)
 
     def restore(self, path: Path | None) -> None:
         """Write the companions, and the database at `path` if there is one."""
@@ -119,15 +122,15 @@ class Replica:
         with ExitStack() as stack:
             with self.lock:
                 database = stack.enter_context(self._database())
-                self._send(database, may_stay_in_head=False)
+                self._send(database, room=0)
                 rows = changes.everything(database) if database else ()
                 found = self.tenure.head, itertools.chain(rows, self.companions.changes(Stock(), self._in_parts))
             yield found
 
     def _send(
-        self, database: Database | None, *, may_stay_in_head: bool = True, release: dict[str, Any] | None = None
+        self, database: Database | None, room: int = _TAIL_BYTES, release: dict[str, Any] | None = None
     ) -> dict[str, set[Key]]:
-        """Returns the rows that have gone into a part."""
+        """`room` is what may stay in the head. Returns the rows that have gone into a part."""
         tenure, began = self.tenure, time.perf_counter()
         tenure.require_in_force()
         stock = self.companions.stock(None if self._have_files_changed else self._in_parts)
@@ -137,8 +140,7 @@ class Replica:
         with parts.scratch_file(self.scratch) as file, self._layers(summary.get("layers", ())) as below:
             rows = changes.changes_to([database, *below], self._touched) if database else ()
             weight = parts.write(file, itertools.chain(rows, self.companions.changes(self._in_parts, stock)))
-            room = min(max(_TAIL_BYTES, len(head.tail) + _GRACE_BYTES), _TAIL_BYTES + 2 * _GRACE_BYTES)
-            if stays := not weight or (may_stay_in_head and file.tell() <= room and weight <= _TAIL_WEIGHT):
+            if stays := not weight or (file.tell() <= room and weight <= _TAIL_WEIGHT):
                 file.seek(0)
                 head = head._replace(tail=file.read() if weight else b"")
             else:

@@ -107,9 +107,9 @@ class Service:
             await asyncio.gather(*(self.turns.at_once(run.kill) for run in late))
         while self.runs.live():
             await asyncio.sleep(0.01)
+        self.stopping.set()
         if self.node:
             await self.node.departures.hand_over_all()
-        self.stopping.set()
 
     def _is_at_work(self) -> bool:
         return bool(self.runs.live() or (self.node and self.node.departures.has_slow_changes))

@@ -5,6 +5,7 @@ A change says what a row is now, or that it is gone, so making one twice does no
 
 import stat
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
@@ -15,7 +16,6 @@ from workstead._errors import FormatError
 from workstead._store import schema
 from workstead._store.chunks import Chunks, digests_of
 from workstead._store.database import Database
-from workstead._store.schema import LIVE
 from workstead._store.tree import Tree
 
 Key = tuple[Any, ...]
@@ -34,7 +34,7 @@ KEYS = {
     "snapshots": ("id",),
 }
 _WORTH_PATCHING = 1024
-_MOST_FILES_PATCHED = 1000  # past this it is a bulk change, such as a checkout, and looking costs more than it saves
+_MOST_PATCHED = 1000  # past this it is a bulk change, such as a checkout, and looking costs more than it saves
 
 
 def triggers(function: str) -> str:
@@ -114,17 +114,15 @@ def _make(layers: Sequence[Database], change: Change) -> None:
 
 def _earlier_chunks(layers: Sequence[Database], touched: Mapping[str, set[Key]]) -> dict[bytes, bytes]:
     """For each new chunk of a file that the copy has, the chunk that it replaced."""
-    new, first_died, found = touched.get("chunks", set()), dict[int, int](), dict[bytes, bytes]()
-    for ino, died in touched.get("inodes", ()):
-        first_died[ino] = min(died, first_died.get(ino, LIVE))
+    new, deaths, found = touched.get("chunks", set()), defaultdict[int, list[int]](list), dict[bytes, bytes]()
+    for ino, died in sorted(touched.get("inodes", ())) if 0 < len(new) <= _MOST_PATCHED else ():
+        deaths[ino].append(died)
     sql = f"SELECT content FROM inodes WHERE ino = ? AND died = ? AND mode & {0o170000} = {stat.S_IFREG}"
-    for ino, died in first_died.items() if new and len(first_died) <= _MOST_FILES_PATCHED else ():
-        if now := layers[0].query(sql, (ino, LIVE)):
+    for ino, each in deaths.items():
+        if versions := [content for died in each for (content,) in layers[0].query(sql, (ino, died))]:
             beneath = Tree(layers[1:], 0).node(ino) if layers[1:] else None
-            earlier = [(beneath.content,)] if beneath and beneath.is_file else []
-            earlier += layers[0].query(sql, (ino, died)) if died < LIVE else []
-            for (content,) in earlier:
-                pairs = zip(digests_of(now[0][0]), digests_of(content), strict=False)
+            for old in [beneath.content, versions[0]] if beneath and beneath.is_file else versions[:1]:
+                pairs = (pair for later in versions for pair in zip(digests_of(later), digests_of(old), strict=False))
                 found |= {digest: base for digest, base in pairs if (digest,) in new and (base,) not in new}
     return found
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import shutil
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import TYPE_CHECKING
 
 from workstead._fleet.holdings import Holding
@@ -22,7 +22,7 @@ class Departures:
     def __init__(self, node: "Node") -> None:
         self._node = node
         self._holdings = node.cache.holdings
-        self._requests: dict[Holding, dict[asyncio.Future[None], float | None]] = {}  # with when a change began
+        self._requests: dict[Holding | None, dict[asyncio.Future[None], float | None]] = {}  # with when a change began
         self._leaving: set[asyncio.Task[None]] = set()
         self._id = node.members.id
 
@@ -33,13 +33,13 @@ class Departures:
 
     @property
     def has_slow_changes(self) -> bool:
-        return any(map(self._is_at_work, self._requests))
+        return any(_is_slow(each.values()) for each in self._requests.values())
 
-    async def serving(self, holding: Holding, work: Awaitable[None], *, is_a_read: bool) -> bool:
-        """False if it was cut off because the workspace left."""
+    async def serving(self, holding: Holding | None, work: Awaitable[None], *, is_a_read: bool) -> bool:
+        """With None, for another node's. False if it was cut off because the workspace left."""
         requests = self._requests.setdefault(holding, {})
         requests[task := asyncio.ensure_future(work)] = None if is_a_read else time.monotonic()
-        if holding.is_cut_off:
+        if holding and holding.is_cut_off:
             task.cancel()
         try:
             await task
@@ -89,12 +89,10 @@ class Departures:
 
     def _awake(self) -> set[Holding]:
         names = {resident.name for resident in self._node.service.residents}
-        return {*filter(None, map(self._holdings.get, names)), *self._requests}
+        return set(filter(None, [*map(self._holdings.get, names), *self._requests]))
 
     def _is_at_work(self, holding: Holding) -> bool:
-        """With a run, or with a change that is taking its time, such as an upload."""
-        changes = filter(None, self._requests.get(holding, {}).values())
-        is_slow = any(began < time.monotonic() - _GRACE_SECONDS / 2 for began in changes)
+        is_slow = _is_slow(self._requests.get(holding, {}).values())
         return is_slow or any(ws.has_runs for ws in self._node.service.residents.of(holding.name))
 
     def _send_off(self, holding: Holding, *, even_in_use: bool = False, grace: float = 0) -> None:
@@ -117,3 +115,8 @@ class Departures:
                 await service.turns.at_once(lambda: self._node.cache.detach(holding))
         except Exception:
             logging.getLogger("workstead.server").exception("%s was not taken off this disk cleanly.", name)
+
+
+def _is_slow(changes: Iterable[float | None]) -> bool:
+    """Whether one of them is taking its time, such as an upload, and so would outlast the grace."""
+    return any(began < time.monotonic() - _GRACE_SECONDS / 2 for began in filter(None, changes))

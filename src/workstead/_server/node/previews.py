@@ -9,7 +9,7 @@ from starlette.types import Message, Receive, Send
 
 from workstead._fleet.holdings import Holding
 from workstead._home.names import Name
-from workstead._server.node.line import CutError, Line
+from workstead._server.node.line import Line
 from workstead._server.node.relay import pass_on
 from workstead._server.node.targets import Target
 from workstead._server.previews.relay import BROKEN, Peer
@@ -34,10 +34,7 @@ async def route_preview(node: "Node", name: Name, visitor: Peer, here: Callable[
         await visitor.write(message["body"])
 
     async with node.locator.reach(Target(name, "files")) as place:
-        if not isinstance(place, Line):
-            await here()
-        elif not await pass_on(place, {"type": PREVIEW}, receive, send):
-            raise CutError
+        await (pass_on(place, {"type": PREVIEW}, receive, send) if isinstance(place, Line) else here())
 
 
 async def answer_preview(node: "Node", holding: Holding, receive: Receive, send: Send) -> bool:

@@ -15,8 +15,8 @@ _OF_THE_REQUEST = (
 )
 
 
-async def pass_on(line: Line, scope: Scope, receive: Receive, send: Send) -> bool:
-    """Over a line whose node has said that it is ready. Returns whether that saw it through."""
+async def pass_on(line: Line, scope: Scope, receive: Receive, send: Send) -> None:
+    """Over a line whose node has said that it is ready. Raises `CutError` unless that sees it through."""
 
     async def pump() -> None:
         with suppress(CutError):
@@ -36,7 +36,8 @@ async def pass_on(line: Line, scope: Scope, receive: Receive, send: Send) -> boo
     with suppress(CutError):
         await line.send("end")
         line.is_idle = True
-    return bool(frame[1])
+    if not frame[1]:
+        raise CutError
 
 
 async def take_up(line: Line, serve: Callable[[Scope, Receive, Send], Awaitable[bool]]) -> None:

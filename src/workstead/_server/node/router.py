@@ -1,5 +1,6 @@
 """What every request passes in a fleet: it is served here if this node owns its workspace, and else passed on."""
 
+import asyncio
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
@@ -18,10 +19,7 @@ if TYPE_CHECKING:
     from workstead._server.node.node import Node
 
 _PASSED_ON = SimpleNamespace(path_format="passed on")  # in place of a route, for the log and the metrics
-_OWNER_LOST = (
-    "The workspace's owner went away before it answered. The call may or may not have taken effect: look, such as in "
-    "history.steps(), before you repeat it."
-)
+_IN_DOUBT = "The call may or may not have taken effect: look, such as in history.steps(), before you repeat it."
 
 
 class Router:
@@ -43,9 +41,15 @@ class Router:
         try:
             if await self._route(scope, receive, watched):
                 return
-            failure: Exception = refusal("owner_lost", _OWNER_LOST)
+            failure: Exception = refusal(
+                "owner_lost", f"The workspace's owner went away before it answered. {_IN_DOUBT}"
+            )
         except (Error, OSError) as error:
             failure = error
+        except asyncio.CancelledError:
+            if not self._node.service.stopping.is_set():
+                raise
+            failure = refusal("owner_lost", f"This node shut down before the owner had answered. {_IN_DOUBT}")
         # An answer that has begun is left unfinished, which cuts the connection. The gatekeepers word any other.
         if not has_answered:
             scope["refusal"] = failure
@@ -73,8 +77,8 @@ class Router:
                 message["headers"] = [*message["headers"], owner]
             await send(message)
 
-        is_a_read = scope.get("method", "GET") in ("GET", "HEAD")
-        return await self._node.departures.serving(holding, self._app(scope, receive, signed), is_a_read=is_a_read)
+        serving = self._app(scope, receive, signed)
+        return await self._node.departures.serving(holding, serving, is_a_read=_is_a_read(scope))
 
     async def _pass_on(self, line: Line, scope: Scope, receive: Receive, send: Send) -> bool:
         noted = this_request.get() or {}
@@ -91,6 +95,11 @@ class Router:
         if listener := self._node.service.previews.listener:
             scope["preview_port"] = listener.getsockname()[1]
         try:
-            return await pass_on(line, scope, receive, relabelled)
+            passing = pass_on(line, scope, receive, relabelled)
+            return await self._node.departures.serving(None, passing, is_a_read=_is_a_read(scope))
         except CutError:
             return False
+
+
+def _is_a_read(scope: Scope) -> bool:
+    return scope.get("method", "GET") in ("GET", "HEAD")
