@@ -85,7 +85,7 @@ class Faults:
     def drain(self, machine, workspace):
         self._cluster.fleet("drain", machine.address)
         self._writers.wait_for_writes()
-        self._cluster.fleet("up", machine.address, code=None)  # Ray may not yet have given up on a killed node
+        self._cluster.fleet("up", machine.address)
 
     def blackout(self):
         """Every server dies at once and loses its disk, so what is read next comes from the bucket alone."""

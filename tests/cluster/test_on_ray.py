@@ -40,7 +40,8 @@ def test_it_says_when_there_is_no_fleet_or_ray_refuses_the_token(cluster):
 
 
 def test_up_says_why_nodes_did_not_start_and_the_remedy_starts_them(cluster):
-    refused = cluster.fleet("up", "--bucket", "s3://missing/main", code=1)
+    refused = cluster.fleet("up", "--bucket", "s3://missing/main", "--json", code=1)
+    assert [node["state"] for node in json.loads(refused.stdout)] == ["failed"] * 3
     reasons = [line for line in refused.stderr.splitlines() if "did not start" in line]
     assert len(reasons) == 3 and all("missing" in reason for reason in reasons), refused.stderr
 

@@ -24,7 +24,7 @@ def current_plan() -> Plan:
 
 
 def up(plan: Plan | None, names: Sequence[str], timeout: float, say: Callable[[str], None]) -> list[Status]:
-    """With no plan, it keeps the one in force. Drained nodes stay so, unless they are named."""
+    """With no plan, it keeps the one in force. Named nodes come back from a drain, and it waits for them alone."""
     plan, named = plan or current_plan(), _named(names)
     if not actors.nodes():
         say("No Ray node offers a CPU yet. Each that joins with one will get a server.")
@@ -42,7 +42,7 @@ def up(plan: Plan | None, names: Sequence[str], timeout: float, say: Callable[[s
         order = records.order(node)
         records.set_order(node, Order(plan, is_drained=bool(order and order.is_drained and node not in named)))
     actors.ensure(Keeper, actors.KEEPER, actors.head())
-    return _settled(None, ("serving", "failed", "drained"), timeout)
+    return _settled(named or None, ("serving", "failed", "drained"), timeout)
 
 
 def drain(names: Sequence[str], timeout: float) -> list[Status]:

@@ -1,10 +1,11 @@
 """Joining a Ray cluster for the length of one command. Ray is imported only then."""
 
+import io
 import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.util import find_spec
 
 from workstead._errors import AccessError, InvalidArgumentError, UnavailableError
@@ -20,6 +21,12 @@ def joined(address: str | None) -> Iterator[None]:
     if address != "auto":
         _knock(address)
     os.environ["RAY_ADDRESS"] = address  # which Ray prefers to its argument
+    with redirect_stdout(io.StringIO()), _connected(address):  # Ray prints news of each dead actor there
+        yield
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
     import ray
     from ray.exceptions import AuthenticationError, RayError
 
