@@ -1,4 +1,4 @@
-"""A real `workstead serve` with its default settings, and the lightest of clients."""
+"""A real `workstead serve` with its default settings unless flags are given, and the lightest of clients."""
 
 import http.client
 import json
@@ -8,7 +8,7 @@ import secrets
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,11 @@ class Server(NamedTuple):
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def cpu_seconds(self) -> float:
+        """Its own, without its workers'."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def mebibytes(self) -> float:
         """The proportional memory of it and all its workers and containers."""
@@ -55,11 +60,11 @@ class Connection:
 
 
 @contextmanager
-def serving(home: Path) -> Iterator[Server]:
-    token, log = secrets.token_hex(16), home.with_name("server.log")
-    command = [sys.executable, "-m", "workstead", "serve", "--home", str(home), "--port", "0"]
+def serving(home: Path, *flags: str, env: Mapping[str, str] = {}) -> Iterator[Server]:
+    token, log = env.get("WORKSTEAD_TOKEN") or secrets.token_hex(16), home.with_suffix(".log")
+    command = [sys.executable, "-m", "workstead", "serve", "--home", str(home), "--port", "0", *flags]
     with log.open("wb") as file:
-        process = subprocess.Popen(command, stderr=file, env=os.environ | {"WORKSTEAD_TOKEN": token})
+        process = subprocess.Popen(command, stderr=file, env=os.environ | {**env, "WORKSTEAD_TOKEN": token})
     try:
         while not (found := re.search(r"Serving .* at http://[\d.]+:(\d+)", log.read_text())):
             if process.poll() is not None:
