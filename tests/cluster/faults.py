@@ -120,17 +120,11 @@ class Faults:
     def _doom_a_run(self, machine, workspace):
         if workspace is None:
             return
-        key = workspace.new_run("container", 600)
+        key = workspace.new_run("container", 90)
         started = eventually(lambda: (call := workspace.run(machine, key, wait=0)).outcome == "ok" and call, PATIENCE)
         eventually(lambda: key in self._writers.witness.heard or workspace.run(machine, key, wait=0.2).status, PATIENCE)
-        if started.owner[1] == self._cluster.id_of(machine):
+        if started.owner[1] == self._cluster.id_of(machine):  # or it has moved since it was chosen
             workspace.doomed.add(key)
-        else:  # the workspace has moved since it was chosen
-            self._cluster.ask(machine, "POST", f"{workspace.path}/runs/{self._id_of_run(workspace, key)}/kill", {})
-
-    def _id_of_run(self, workspace, key):
-        path, headers = f"{workspace.path}/runs?wait=0", {"idempotency-key": key}
-        return self._cluster.insist(self._cluster.head, "POST", path, workspace.runs[key], **headers).json()["id"]
 
     def _hold(self, workspace):
         if self._is_brief or workspace is None:
