@@ -88,6 +88,10 @@ class Output:
     def truncated(self) -> bool:
         return any(buffer.total > STREAM_LIMIT for buffer in self._buffers.values())
 
+    @property
+    def has_begun(self) -> bool:
+        return self._turn_count > 0
+
     def value(self, stream: Stream) -> bytes:
         with self._changed:
             return self._buffers[stream].value()

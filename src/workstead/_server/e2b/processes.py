@@ -45,13 +45,18 @@ class Processes:
                 return each
         raise E2bError(404, f"No process with {f'pid {pid}' if tag is None else f'tag {tag!r:.80}'} is running.")
 
-    def hold_the_newest(self) -> None:
-        """They may not have reached the container yet. A signal to the run waits until they have."""
-        self._held = [each.run for each in self.live() if time.monotonic() - each.began < _STARTING_SECONDS]
-        for run in self._held:
+    def starting(self) -> list[Run]:
+        """Those that may not have reached the container yet."""
+        young = (each.run for each in self.live() if time.monotonic() - each.began < _STARTING_SECONDS)
+        return [run for run in young if not run._output.has_begun]
+
+    def hold(self, starting: list[Run]) -> None:
+        """A signal to a run waits for its process. It comes in no order, so a shell would see its job stop."""
+        self._held = starting
+        for run in starting:
             run.kill("SIGSTOP")
 
-    def release_the_newest(self) -> None:
+    def release(self) -> None:
         held, self._held = self._held, []
         for run in held:
             run.kill("SIGCONT")

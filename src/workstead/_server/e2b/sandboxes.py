@@ -212,10 +212,11 @@ class Sandboxes:
 
 def _hold_still(opened: list[Hosted], processes: Processes) -> bool:
     """Returns whether there was anything to hold. What they have written is saved."""
+    starting = processes.starting()
     for ws in opened:
         for tenant in ws.runtime._mirror.tenancy.tenants:
             tenant.pause()
-    processes.hold_the_newest()
+    processes.hold(starting)
     for ws in opened:
         with suppress(Error):  # it has been closed meanwhile, which saves too
             ws.history.checkpoint()
@@ -226,4 +227,4 @@ def _let_go(opened: list[Hosted], processes: Processes) -> None:
     for ws in opened:
         for tenant in ws.runtime._mirror.tenancy.tenants:
             tenant.resume()
-    processes.release_the_newest()
+    processes.release()

@@ -57,7 +57,7 @@ class Namespaces:
 
     def freeze(self) -> None:
         """By signal: version 1's freezer would keep its processes even from SIGKILL, and so past our own death."""
-        self._frozen = processes.suspend(self._init, lambda: processes.commands(self._init))
+        self._frozen = processes.suspend(self._init, lambda: processes.commands(self._init), in_order=True)
 
     def thaw(self) -> None:
         frozen, self._frozen = self._frozen, []

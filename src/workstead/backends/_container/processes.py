@@ -62,8 +62,11 @@ def commands(init: int) -> list[int]:
     return [int(process.name) for process in _beneath(init)][1:]
 
 
-def suspend(init: int, find: Callable[[], Iterable[int]]) -> list[int]:
-    """Stop what `find` lists, until it lists no more. Returns those that were not stopped already."""
+def suspend(init: int, find: Callable[[], Iterable[int]], *, in_order: bool = False) -> list[int]:
+    """Stop what `find` lists, until it lists no more. Returns those that were not stopped already.
+
+    With `in_order` each has stopped before the next is told to, or a shell could see its job stop.
+    """
     seen: set[int] = set()
     stopped: list[int] = []
     give_up = time.monotonic() + _KILL_SECONDS
@@ -73,10 +76,15 @@ def suspend(init: int, find: Callable[[], Iterable[int]]) -> list[int]:
             if _state(pid) != b"T":
                 send(init, [pid], signal.SIGSTOP)
                 stopped.append(pid)
-        deadline = time.monotonic() + _STOP_SECONDS  # one that is in the middle of a fork finishes it first
-        while any(_state(pid) == b"R" for pid in fresh) and time.monotonic() < deadline:
-            time.sleep(0.0005)
+                _await_rest([pid] if in_order else [])
+        _await_rest(fresh)  # one that is in the middle of a fork finishes it first
     return stopped
+
+
+def _await_rest(pids: list[int]) -> None:
+    deadline = time.monotonic() + _STOP_SECONDS
+    while any(_state(pid) == b"R" for pid in pids) and time.monotonic() < deadline:
+        time.sleep(0.0005)
 
 
 def tasks(init: int) -> int:

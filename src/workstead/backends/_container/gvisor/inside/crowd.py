@@ -31,7 +31,7 @@ class Crowd:
         return sum(map(_threads, census.processes()))
 
     def freeze(self) -> int:
-        self._frozen += _suspend(census.processes)
+        self._frozen += _suspend(census.processes, in_order=True)
         return len(self._frozen)
 
     def thaw(self) -> int:
@@ -58,7 +58,7 @@ class Crowd:
         return len(doomed)
 
 
-def _suspend(find: Callable[[], list[int]]) -> list[int]:
+def _suspend(find: Callable[[], list[int]], *, in_order: bool = False) -> list[int]:
     """Stop what `find` lists, until it lists no more. Returns those that were not stopped already."""
     seen: set[int] = set()
     stopped = []
@@ -67,8 +67,9 @@ def _suspend(find: Callable[[], list[int]]) -> list[int]:
             break
         seen.update(fresh)
         stopped += (running := [pid for pid in fresh if _state(pid) != b"T"])
-        _send(running, signal.SIGSTOP)
-        _await(running, (b"T", b"Z", b""))  # one that is in the middle of a fork finishes it first
+        for group in ([pid] for pid in running) if in_order else [running]:  # or a shell could see its job stop
+            _send(group, signal.SIGSTOP)
+            _await(group, (b"T", b"Z", b""))  # one that is in the middle of a fork finishes it first
     return stopped
 
 
