@@ -25,7 +25,7 @@ class Request(NamedTuple):
 
     @property
     def is_for_leases(self):
-        return self.key.startswith("nodes") or not self.key
+        return self.key.startswith("nodes")
 
 
 class Bucket:
@@ -45,6 +45,8 @@ class Bucket:
         node = re.search(r"Credential=(\w+)", environ.get("HTTP_AUTHORIZATION", "Credential=nobody"))[1]
         listed = re.search(r"prefix=fleet(?:%2F|/)([^&]*)", environ["QUERY_STRING"])
         key = listed[1].replace("%2F", "/") if listed else environ["PATH_INFO"].partition("/fleet/")[2]
+        if deleted := environ["QUERY_STRING"].startswith("delete") and re.search(rb"<Key>fleet/([^<]*)", body):
+            key = deleted[1].decode()
         self.requests.append(request := Request(node, environ["REQUEST_METHOD"], key, len(body)))
 
         def carry_out(respond=lambda *_: None):

@@ -4,8 +4,9 @@ import logging
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
 
 from obstore.exceptions import AlreadyExistsError, BaseError, NotModifiedError, PreconditionError
@@ -15,11 +16,12 @@ from workstead._audit import totals
 from workstead._errors import InvalidArgumentError, UnconfirmedError
 
 if TYPE_CHECKING:
-    from obstore import PutMode
+    from obstore import ObjectMeta, PutMode
 
 _T = TypeVar("_T")
 
 _URL = re.compile(r"s3://([A-Za-z0-9._-]+)((?:/[A-Za-z0-9_][A-Za-z0-9._-]*)*)/?")
+_PAGE = 1000  # the most keys that S3 lists, or deletes, at once
 _PAUSES = (0.05, 0.1, 0.2, 0.4)
 _SMALL_BYTES = 256 << 10
 _PART_BYTES = 8 << 20
@@ -155,23 +157,19 @@ class Bucket:
         return self._insisting("put", swap, len(content))
 
     def delete(self, *keys: str) -> None:
-        def delete(key: str) -> None:
-            try:
-                self._quick.delete(key)
-            except FileNotFoundError:
-                return
-
-        for key in keys:
-            self._insisting("delete", lambda: delete(key))  # noqa: B023
+        """One that is not there is no error."""
+        for start in range(0, len(keys), _PAGE):
+            self._insisting("delete", partial(self._quick.delete, keys[start : start + _PAGE]))
 
     def list(self, folder: str, after: str | None = None) -> Iterator[Listed]:
         """In the order of their keys."""
-        while page := self._insisting(
-            "list",
-            lambda: next(self._quick.list(folder, offset=after, chunk_size=1000), []),  # noqa: B023
-        ):
+
+        def read_page() -> Sequence["ObjectMeta"]:
+            return next(self._quick.list(folder, offset=after, chunk_size=_PAGE), [])
+
+        while page := self._insisting("list", read_page):
             yield from (Listed(each["path"], each["size"], each["e_tag"] or "") for each in page)
-            if len(page) < 1000:
+            if len(page) < _PAGE:
                 return
             after = page[-1]["path"]
 

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import os
 import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import groupby
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 from workstead._audit import totals
 from workstead._errors import Error, UnconfirmedError
@@ -26,10 +28,19 @@ _PAUSE_SECONDS = 5.0
 
 
 class Compactor:
-    def __init__(self, replica: "Replica") -> None:
+    def __init__(self, replica: "Replica", folder: Path) -> None:
+        self._copies = folder / "recent-parts"
         self._replica = replica
         self._tenure = replica.tenure
         self._is_at_work = False
+
+    def keep_copy(self, part: str, file: IO[bytes]) -> None:
+        """Of one that will soon be joined to others, to save a request then."""
+        with suppress(OSError):
+            if file.seek(0, os.SEEK_END) < _SMALL_BYTES:
+                file.seek(0)
+                self._copies.mkdir(0o700, exist_ok=True)
+                (self._copies / part).write_bytes(file.read())
 
     def consider(self, present_bytes: int) -> None:
         """Under the replica's lock."""
@@ -76,7 +87,7 @@ class Compactor:
                 kept.update(neighbours)
                 continue
             with parts.scratch_file(self._replica.scratch) as joined:
-                for file in parts.downloaded(tenure, neighbours, self._replica.scratch):
+                for file in parts.downloaded(tenure, neighbours, self._replica.scratch, self._copies):
                     shutil.copyfileobj(file, joined)
                 kept[part := tenure.new_part()] = joined.tell()
                 tenure.bucket.upload(tenure.key_of(part), joined)
@@ -92,6 +103,8 @@ class Compactor:
                 return
             weight += now.weight - old.weight
             tenure.commit(now._replace(manifest=manifest, recent=now.recent[count:], weight=weight))
+        for part in old.recent:
+            (self._copies / part).unlink(missing_ok=True)
         self._sweep(listed, [manifest, *new, *now.recent[count:]])
 
     def _sweep(self, listed: Iterable[str], kept: Iterable[str | None]) -> None:

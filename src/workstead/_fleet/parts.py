@@ -8,7 +8,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
 
@@ -50,10 +50,15 @@ def sizes(tenure: Tenure) -> dict[str, int]:
     return {each.key.rpartition("/")[2]: each.size for each in tenure.bucket.list(heads.folder_of(tenure.name))}
 
 
-def downloaded(tenure: Tenure, parts: Iterable[tuple[str, int | None]], folder: Path) -> Iterator[IO[bytes]]:
-    """In order, with the next few on their way. Each has its size, if that is known."""
+def downloaded(
+    tenure: Tenure, parts: Iterable[tuple[str, int | None]], folder: Path, at_hand: Path | None = None
+) -> Iterator[IO[bytes]]:
+    """In order, with the next few on their way. Each has its size, if that is known. `at_hand` may have copies."""
 
     def download(part: str, size: int | None) -> IO[bytes]:
+        with suppress(FileNotFoundError):
+            if at_hand and (at_hand / part).stat().st_size == size:
+                return (at_hand / part).open("rb")
         if not tenure.bucket.download(tenure.key_of(part), file := scratch_file(folder), size):
             raise _damaged(tenure, part)
         return file

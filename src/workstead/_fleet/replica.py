@@ -45,7 +45,7 @@ class Replica:
         self._layout = layout
         self._name = str(tenure.name)
         self._path = layout.folder(tenure.name) / DATABASE
-        self._compactor = Compactor(self)
+        self._compactor = Compactor(self, self._path.parent)
         # How this disk may differ from the parts. The head's tail has what was known at the last commit.
         self._touched = defaultdict[str, set[Key]](set)
         self._in_parts = Stock()
@@ -145,6 +145,7 @@ class Replica:
                 head = head._replace(tail=file.read() if weight else b"")
             else:
                 tenure.bucket.upload(tenure.key_of(part := tenure.next_part()), file)
+                self._compactor.keep_copy(part, file)
                 head = head._replace(recent=(*head.recent, part), tail=b"", weight=head.weight + weight)
         tenure.commit(head if release is None else head._replace(owner=None))
         totals.time("ship", time.perf_counter() - began)
