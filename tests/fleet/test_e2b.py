@@ -38,6 +38,9 @@ def test_a_sandbox_through_another_node_and_after_its_own_has_died(fleet, point_
     assert httpx.get(sandbox.download_url("f"), trust_env=False).text == "kept"
     snapshot = sandbox.create_snapshot().snapshot_id
     Sandbox.kill(ids[1])
+    with fleet.bucket.failing(lambda request: request.is_a_commit):
+        assert second.http.delete(f"/sandboxes/{ids[0]}").status_code == 503
+    sandbox.files.write("later", "it goes on")
     kill(first)
     assert listed() == {ids[0]: "running"}
     assert sandbox.commands.run("cat f; echo $WHO").stdout == "keptme\n"

@@ -1,5 +1,6 @@
 """One owner, whatever stalls or fails."""
 
+import resource
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 import workstead
 from fleet.nodes import id_of, kill, metric, owner_of, stop, until_healthy
 from helpers import eventually
+from serving import bearer
 
 AT = "/v1/workspaces/acme/w"
 
@@ -96,17 +98,14 @@ def test_a_commit_whose_answer_is_lost(fleet, size):
             return 500
         return None
 
-    def lose_all(request, environ, carry_out):
-        return lose_one(request, environ, carry_out) or (503 if lost and not request.is_for_leases else None)
-
     ws.audit.verify()
     with fleet.bucket.meddling(lose_one):
         ws.fs.write_bytes("confirmed", bytes(range(256)) * size)
     ws.audit.verify()
-    assert lost.pop() is not None
-    with fleet.bucket.meddling(lose_all), pytest.raises(workstead.UnavailableError, match="may or may not"):
+    assert lost
+    with lose_the_next_commits_answer(fleet), pytest.raises(workstead.UnavailableError, match="may or may not"):
         ws.fs.write_bytes("in-doubt", bytes(range(255)) * size)
-    assert lost and ws.fs.listdir(".") == ["confirmed"]
+    assert ws.fs.listdir(".") == ["confirmed"]
     ws.fs.write_text("later", "")
     stop(node)
     heir = fleet.start()
@@ -124,8 +123,8 @@ def test_a_run_that_cannot_be_confirmed_is_lost_and_runs_once(fleet, backend):
         node.http.post(f"{AT}/runs/{id}/stdin?close=true", content=b"text").raise_for_status()
         result = node.http.get(f"{AT}/runs/{id}?wait=60").json()
         assert result["status"] == "lost" and "did not confirm" in result["stderr"]
-        assert node.http.post(f"{AT}/runs?wait=0", json=body, headers=key).json()["status"] == "lost"
         assert code_of(node.http.post(f"{AT}/runs", json={"source": "touch /tmp/never"})) == "bucket_unreachable"
+    assert node.http.post(f"{AT}/runs?wait=0", json=body, headers=key).json()["status"] == "lost"
     eventually(lambda: [step.status for step in ws.history.steps()] == ["lost"])
     assert ws.run("ls . /tmp; cat /tmp/count", backend=backend).stdout.split() == [".:", "/tmp:", "count", "once"]
 
@@ -155,3 +154,49 @@ def test_a_caller_who_is_waiting_when_the_owner_dies_hears_that_the_run_is_lost(
         waiting = threads.submit(run.result)
         kill(first)
         assert waiting.result().status == "lost"
+
+
+def lose_the_next_commits_answer(fleet):
+    """It arrives, and then the bucket is gone."""
+    lost = []
+
+    def meddle(request, _, carry_out):
+        if request.is_a_commit and not lost:
+            lost.append(carry_out())
+        return 503 if lost and not request.is_for_leases else None
+
+    return fleet.bucket.meddling(meddle)
+
+
+@pytest.mark.parametrize("route", [("PUT", f"{AT}/files/doubtful"), ("DELETE", AT)])
+def test_what_is_seen_after_a_doubtful_change_is_what_lasts(fleet, route):
+    node = fleet.start(lease=4)
+    node.client.open("acme/w").audit.verify()
+    with lose_the_next_commits_answer(fleet):
+        assert code_of(node.http.request(*route)) == "bucket_unreachable"
+        assert code_of(node.http.get(f"{AT}/timeline")) == "bucket_unreachable"
+    assert node.http.get(f"{AT}/timeline").json()["head"] == 0
+    kill(node)
+    assert fleet.start().http.get(f"{AT}/timeline").json()["head"] == 0
+
+
+def test_a_run_does_not_start_unless_its_start_can_be_stored(fleet):
+    node = fleet.start()
+    (ws := node.client.open("acme/w")).run("true", backend="container")
+    limits = resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    try:
+        answer = node.http.post(f"{AT}/runs", json={"source": "touch /tmp/ran", "backend": "container"})
+    finally:
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, limits)
+    assert code_of(answer) == "file_error" and not ws.fs.exists("/tmp/ran")
+    node.log.write_text("")  # of that 500
+
+
+def test_a_revocation_that_fails_leaves_the_token_listed_or_dead(fleet):
+    node = fleet.start()
+    token = node.client.tokens.create()
+    for failing, status in (("PUT", 200), ("POST", 401)):
+        assert token.id in [each.id for each in node.client.tokens.list()]
+        with fleet.bucket.failing(lambda request: request.method == failing and "tokens/" in request.key):  # noqa: B023
+            assert code_of(node.http.delete(f"/v1/tokens/{token.id}")) == "bucket_unreachable"
+        assert node.http.get("/v1/token", headers=bearer(token.secret)).status_code == status

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -78,6 +79,17 @@ def test_a_caller_with_no_right_to_it_causes_no_search(shared, sides, project):
     assert other.http.get(f"/v1/workspaces/{project}/x").status_code == 404
     assert other.http.get(f"/links/{project}/x/{'0' * 64}/f").status_code == 404
     assert [each.method for each in shared.bucket.requests[before:] if each.key.endswith("!x")] == ["GET", "GET"]
+
+
+def test_git_clones_an_artifact_through_either_node(shared, sides, project, tmp_path):
+    (ws := sides[0].client.open(f"{project}/w")).fs.write_text("site/f", "page")
+    ws.artifacts.create("site")
+    ws.artifacts.push("site", "site")
+    for node in sides:
+        url = node.url.replace("//", f"//git:{node.token}@") + f"/git/{project}/site.git"
+        subprocess.run(["git", "clone", "-q", url, tmp_path / node.key], check=True, env=os.environ | {"no_proxy": "*"})
+        assert (tmp_path / node.key / "f").read_text() == "page"
+    assert len(sides[1].client.audit(f"{project}/artifacts.git").records(op="artifact_clone")) == 2
 
 
 def test_a_token_is_revoked_on_every_node_at_once(shared):

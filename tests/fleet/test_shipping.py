@@ -52,6 +52,23 @@ def test_a_small_change_to_a_large_workspace_costs_little(shared, project, how, 
         assert len(own) <= 3 and sum(each.size for each in own) <= 4 * size + 4096
 
 
+def test_a_small_change_to_a_large_file_costs_little(fleet):
+    first, content = fleet.start(lease=4), random.Random(0).randbytes(40 << 20)
+    (source := first.client.open("acme/source")).fs.write_bytes("f", content := content + b"tail" * 100)
+    ws = source.fork("acme/w")
+    for _ in range(3):  # the first builds on the template's, and the others on their own
+        ws.audit.verify()
+        before = len(fleet.bucket.requests)
+        with ws.fs.open("f", "ab") as file:
+            file.write(b"more")
+        ws.audit.verify()
+        assert sum(each.size for each in fleet.bucket.requests[before:] if "!w" in each.key) <= 4096
+    kill(first)
+    second = fleet.start()
+    assert second.client.open("acme/w").fs.read_bytes("f") == content + b"more" * 3
+    assert rows_in(second) == rows_in(first)
+
+
 def test_the_heirs_database_is_the_owners_row_for_row(fleet):
     first, chance = fleet.start(lease=4), random.Random(0)
     (source := first.client.open("acme/source")).fs.write_bytes("f0", chance.randbytes(400_000))
@@ -94,7 +111,7 @@ def test_compaction_bounds_the_objects_and_gives_space_back(fleet):
     eventually(lambda: len(fleet.bucket.sizes("parts/")) <= MOST_SMALL_PARTS + 4)
     assert sum(fleet.bucket.sizes("parts/").values()) > 3_000_000
     eventually(lambda: node.client.gc(keep_steps=1, keep_seconds=0).steps_forgotten)
-    eventually(lambda: sum(fleet.bucket.sizes("parts/").values()) < 200_000)
+    assert sum(fleet.bucket.sizes("parts/").values()) < 200_000
     node.process.terminate()
     ws = fleet.start().client.open("acme/w")
     assert ws.fs.read_bytes("f") == last

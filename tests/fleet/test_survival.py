@@ -12,6 +12,9 @@ import workstead
 from fleet.nodes import kill, metric, owner_of, running_fleet, stop
 from helpers import eventually, stored_tree
 from serving import bearer
+from workstead._fleet import heads
+from workstead._fleet.bucket import Found
+from workstead._home.names import Name
 
 
 @pytest.fixture(scope="module")
@@ -154,3 +157,38 @@ def test_a_damaged_copy_is_refused_and_not_served_short(fleet, harm):
         node.client.open("acme/w")
     fleet.bucket.write(key, content)
     assert node.client.open("acme/w").fs.listdir(".") == ["a", "b"]
+    eventually(lambda: not any(node.home.glob("fleets/*/workspaces/acme/*")))
+    fleet.bucket.write(key, b"ruined")
+    node.client.delete("acme/w")
+    assert node.client.list() == [] and node.client.audit("acme/w").records()[-1].op == "delete_workspace"
+
+
+def test_a_ttl_runs_from_the_last_use_on_any_node(fleet):
+    first = fleet.start("--archive-after", 0.2)
+    first.client.open("acme/w", ttl=3600)
+    eventually(lambda: head_of(fleet).summary.get("used"))
+    stop(first)
+    second = fleet.start(lease=2)
+    second.client.open("acme/w")
+    kill(second)
+    assert "used" not in head_of(fleet).summary
+
+
+def head_of(fleet):
+    return heads.decoded(Name("acme", "w"), Found(fleet.bucket.read("heads/acme!w"), "")).head
+
+
+def test_meters_go_to_the_bucket_while_a_quiet_run_goes_on(fleet):
+    fleet.start().client.open("acme/w").runtime.exec("sleep 60", backend="container")
+    eventually(lambda: head_of(fleet).summary["counters"].get("container_seconds", 0) > 3)
+
+
+def test_gc_removes_what_a_deletion_had_to_leave(fleet):
+    node = fleet.start()
+    node.client.open("acme/w").fs.write_bytes("f", os.urandom(50_000))
+    with fleet.bucket.failing(lambda request: request.method == "POST"):
+        node.client.delete("acme/w")
+        eventually(lambda: head_of(fleet).owner is None)
+    assert sum(fleet.bucket.sizes("parts/").values()) > 50_000
+    eventually(lambda: node.client.gc() and sum(fleet.bucket.sizes("parts/").values()) < 5000)
+    assert node.client.audit("acme/w").verify().problems == []

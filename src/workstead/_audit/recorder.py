@@ -167,7 +167,7 @@ class Recorder:
             self._cancel_timer()
             try:
                 try:
-                    self._save()
+                    self._save(unhurried=bool(self._held or self._outbox.last()))  # or no commit follows this one
                 finally:
                     drain(self.store, self.log)
                 self._failing = False
@@ -216,7 +216,7 @@ class Recorder:
             if not self.store.database.in_transaction:
                 self._save(unhurried=unhurried)
 
-    def _save(self, *, unhurried: bool = True) -> None:
+    def _save(self, *, unhurried: bool) -> None:
         """Move what is held to the database. It is taken inside the transaction, so a second caller waits for it."""
         if not self._held and not self._counts:
             return

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 _URL = re.compile(r"s3://([A-Za-z0-9._-]+)((?:/[A-Za-z0-9_][A-Za-z0-9._-]*)*)/?")
+_BULK_SILENCE = 20.0
 _PAGE = 1000  # the most keys that S3 lists, or deletes, at once
 _PAUSES = (0.05, 0.1, 0.2, 0.4)
 _SMALL_BYTES = 256 << 10
@@ -80,12 +81,12 @@ class Bucket:
                     "read_timeout": timedelta(seconds=silence),
                     "timeout": timedelta(seconds=timeout),
                 },
-                retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=60)},
+                retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=silence)},
             )
 
         try:
             # A swap must know of each try that had no answer, so the library repeats none of the small requests.
-            self._quick, self._bulk = store(patience, patience, 0), store(86400, 60, 3)
+            self._quick, self._bulk = store(patience, patience, 0), store(86400, _BULK_SILENCE, 3)
         except (BaseError, ValueError) as error:
             raise InvalidArgumentError(f"The AWS_ variables cannot be used: {_first_line(error)}") from None
 

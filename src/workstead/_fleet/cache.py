@@ -21,13 +21,15 @@ from workstead._fleet.shelf import BucketShelf
 from workstead._fleet.tenure import Tenure
 from workstead._fs.last_use import LEFT_RUNNING
 from workstead._fs.scratch import Scratch
-from workstead._home.layout import DATABASE, OPEN_LOCK, Layout, no_workspace
+from workstead._home.layout import OPEN_LOCK, Layout, no_workspace
 from workstead._home.links import Links
 from workstead._home.names import Name, is_valid_part
 from workstead._home.templates import Templates
+from workstead._host.directory import make_private
 from workstead._host.locks import FileLock
 from workstead._runtime.losses import Note
 from workstead._store import Store
+from workstead._store.database import Follower
 
 _MOVED = "This workspace has moved to another machine. /tmp is empty, and no earlier process or kernel is running."
 _CLAIM_SECONDS = 5.0  # for a name that another node holds only to look at its log
@@ -43,7 +45,7 @@ class Cache(Layout):
         self.holdings = Holdings()
         self._members = members
 
-    def attach(self, name: Name, seen: Seen) -> Holding | None:
+    def attach(self, name: Name, seen: Seen, *, to_delete: bool = False) -> Holding | None:
         """Claim it and download it. None if its head is no longer as it was seen, or it has another owner."""
         with self.holdings.changing(name), Templates(self).hold_layers():
             if holding := self.holdings.get(name):
@@ -55,13 +57,14 @@ class Cache(Layout):
                 replica = Replica(self, tenure := Tenure(self.bucket, self._members.lease, name, seen))
             except ChangedError:
                 return None
+            holding = Holding(replica)
             try:
-                self._download(replica, seen)
+                (self._download_or_salvage if to_delete else self._download)(holding, seen)
             except BaseException:
                 with suppress(OSError, Error):  # another node may have the room that this one lacks
                     tenure.commit(tenure.head._replace(owner=None))
                 raise
-            self.holdings.add(holding := Holding(replica))
+            self.holdings.add(holding)
             totals.time("fleet_attach", time.perf_counter() - began)
             totals.count("takeovers", bool(owner))
             return holding
@@ -117,8 +120,8 @@ class Cache(Layout):
             raise no_workspace(name)
         return super().hold(name, alone=alone)
 
-    def store(self, name: Name) -> Store:
-        return Store(self.folder(name) / DATABASE, str(name), self.layers, self._replica(name))
+    def store(self, name: Name, follower: Follower | None = None) -> Store:
+        return super().store(name, self._replica(name))
 
     def remove(self, name: Name) -> None:
         (replica := self._replica(name)).finish()
@@ -129,7 +132,7 @@ class Cache(Layout):
             raise
         if holding := self.holdings.get(name):
             self.holdings.touch(holding)
-        with suppress(UnconfirmedError):  # it is deleted, in any case
+        with suppress(UnconfirmedError), self.holdings.changing(name):  # it is deleted, in any case
             if replica.companions.has_sandbox:
                 self.bucket.delete(f"sandboxes/{name}.json", f"sandboxes/{name}.killed")
 
@@ -156,8 +159,8 @@ class Cache(Layout):
             time.sleep(0.1)
         raise BusyError(f"The name {name} is in use on another node. Try again shortly.")
 
-    def _download(self, replica: Replica, seen: Seen) -> None:
-        name, head = replica.tenure.name, seen.head
+    def _download(self, holding: Holding, seen: Seen) -> None:
+        name, replica, head = holding.name, holding.replica, seen.head
         self._clear(name)
         if not head.exists:
             replica.restore(None)
@@ -172,6 +175,17 @@ class Cache(Layout):
         os.utime(lock, (used, used))
         if head.summary.get("leaves_things", True):
             Note(self.folder(name), _MOVED).deliver()
+
+    def _download_or_salvage(self, holding: Holding, seen: Seen) -> None:
+        """One that is damaged gets as much of its audit log as can be read, and a folder with no database."""
+        try:
+            self._download(holding, seen)
+        except FormatError:
+            self._clear(holding.name)
+            with suppress(FormatError):
+                holding.replica.restore(None)
+            make_private(self.folder(holding.name))
+            holding.is_damaged = True
 
     def _farewell(self, name: Name) -> dict[str, object]:
         folder = self.folder(name)

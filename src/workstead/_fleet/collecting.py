@@ -3,11 +3,14 @@
 import time
 from collections.abc import Collection
 
-from workstead._errors import Error
+from workstead._errors import Error, NotFoundError
 from workstead._fleet import heads
 from workstead._fleet.cache import Cache
+from workstead._home.bucket.marker import Marker
 from workstead._home.gc import Collector, GcReport
 from workstead._home.names import Name
+from workstead._store import Store
+from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 
 
 class NodeCollector(Collector):
@@ -16,17 +19,27 @@ class NodeCollector(Collector):
     def run_unowned(self, overdue: Collection[Name]) -> GcReport:
         """Fetch those whose `ttl` has passed, to delete them, and the `overdue`. The others keep their history."""
         cache = self._layout
-        for name, seen in heads.read_all(cache.bucket, heads.names(cache.bucket)):
+        for name, seen in heads.read_all(cache.bucket, heads.names(cache.bucket, deleted_too=True)):
             try:
                 if isinstance(seen, Error):
                     raise seen
-                is_due = name in overdue or _may_have_expired(seen.head)
-                if is_due and not cache.holdings.get(name) and cache.attach(name, seen):
-                    self._workspace(name)
+                is_due = name in overdue or _may_have_expired(seen.head) or seen.head.summary.get("unswept")
+                if is_due and not cache.holdings.get(name) and (holding := cache.attach(name, seen)):
+                    self._workspace(name) if seen.head.exists else cache.holdings.touch(holding)
+            except NotFoundError:  # it has been deleted meanwhile
+                continue
             except (OSError, Error) as error:
                 self._report.skipped[str(name)] = str(error)
         super()._artifacts()
         return self._report
+
+    def _prune(self, name: Name, store: Store | Marker, keep_steps: int, keep_seconds: float) -> None:
+        """Whoever keeps less than the usual history may want something gone, so that does not wait for compaction."""
+        before = self._report.steps_forgotten
+        super()._prune(name, store, keep_steps, keep_seconds)
+        is_stricter = keep_steps < KEEP_STEPS or keep_seconds < KEEP_SECONDS
+        if is_stricter and self._report.steps_forgotten > before and (holding := self._layout.holdings.get(name)):
+            holding.replica.compactor.purge()
 
     def _artifacts(self) -> None:
         """They are the whole fleet's, so once is enough."""

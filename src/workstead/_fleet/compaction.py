@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -32,7 +33,8 @@ class Compactor:
         self._copies = folder / "recent-parts"
         self._replica = replica
         self._tenure = replica.tenure
-        self._is_at_work = False
+        self._at_work = threading.Lock()
+        self.owes_a_sweep = bool(self._tenure.head.summary.get("unswept"))
 
     def keep_copy(self, part: str, file: IO[bytes]) -> None:
         """Of one that will soon be joined to others, to save a request then."""
@@ -46,17 +48,32 @@ class Compactor:
         """Under the replica's lock."""
         head = self._tenure.head
         is_mostly_dead = head.weight > 2 * present_bytes + _SLACK_BYTES
-        if (is_mostly_dead or len(head.recent) >= MOST_SMALL_PARTS) and not self._is_at_work:
-            self._is_at_work = True
+        if (is_mostly_dead or len(head.recent) >= MOST_SMALL_PARTS) and self._at_work.acquire(blocking=False):
             Timer(0, lambda: self._work(is_mostly_dead))
 
     def start_over(self, changes: Iterable[Change]) -> None:
         """Under the replica's lock: replace every part with these changes, which leave no database."""
         tenure = self._tenure
-        part, size, weight = self._upload(changes)
-        tenure.commit(Head(tenure.head.epoch, tenure.node, manifest=self._listing({part: size}), weight=weight))
-        with suppress(UnconfirmedError):  # it is deleted, in any case
-            self._sweep(parts.sizes(tenure), [part, tenure.head.manifest])
+        with parts.scratch_file(self._replica.scratch) as file:
+            weight, listed = parts.write(file, changes), self._upload(file)
+        epoch, manifest = tenure.head.epoch, self._listing(listed)
+        tenure.commit(Head(epoch, tenure.node, manifest=manifest, weight=weight, summary={"unswept": True}))
+        self.owes_a_sweep = True
+        self.sweep_if_owed()
+
+    def sweep_if_owed(self) -> None:
+        """While nothing else is being uploaded. Until this has worked, the head says so, and gc comes back to it."""
+        with suppress(UnconfirmedError):
+            if self.owes_a_sweep:
+                head = self._tenure.head
+                named = [head.manifest, *parts.compacted(self._tenure, head), *head.recent]
+                self._sweep(parts.sizes(self._tenure), named)
+                self.owes_a_sweep = False
+
+    def purge(self) -> None:
+        """Leave nothing in the bucket that the database no longer has."""
+        with self._at_work:
+            self._rewrite()
 
     def _work(self, is_mostly_dead: bool) -> None:
         try:
@@ -69,12 +86,14 @@ class Compactor:
                 logging.getLogger("workstead.server").warning("%s was not compacted: %s", self._tenure.name, error)
             time.sleep(_PAUSE_SECONDS)
         finally:
-            self._is_at_work = False
+            self._at_work.release()
 
     def _rewrite(self) -> None:
-        with self._replica.whole() as (head, changes):
-            part, size, weight = self._upload(changes)
-        self._replace(head, {part: size}, weight, parts.sizes(self._tenure))
+        with parts.scratch_file(self._replica.scratch) as file:
+            with self._replica.whole() as (head, changes):
+                weight = parts.write(file, changes)
+            listed = self._upload(file)
+        self._replace(head, listed, weight, parts.sizes(self._tenure))
 
     def _join(self) -> None:
         tenure, head = self._tenure, self._tenure.head
@@ -89,8 +108,7 @@ class Compactor:
             with parts.scratch_file(self._replica.scratch) as joined:
                 for file in parts.downloaded(tenure, neighbours, self._replica.scratch, self._copies):
                     shutil.copyfileobj(file, joined)
-                kept[part := tenure.new_part()] = joined.tell()
-                tenure.bucket.upload(tenure.key_of(part), joined)
+                kept |= self._upload(joined)
         self._replace(head, kept, head.weight, sizes)
 
     def _replace(self, old: Head, new: dict[str, int], weight: int, listed: Iterable[str]) -> None:
@@ -113,12 +131,10 @@ class Compactor:
         ours = [part for part, epoch in epochs.items() if epoch.isdigit() and int(epoch) <= self._tenure.head.epoch]
         self._tenure.bucket.delete(*map(self._tenure.key_of, ours))
 
-    def _upload(self, changes: Iterable[Change]) -> tuple[str, int, int]:
-        """The part, its size and its weight."""
-        with parts.scratch_file(self._replica.scratch) as file:
-            weight, size = parts.write(file, changes), file.tell()
-            self._tenure.bucket.upload(self._tenure.key_of(part := self._tenure.new_part()), file)
-        return part, size, weight
+    def _upload(self, file: IO[bytes]) -> dict[str, int]:
+        """The new part, with its size."""
+        self._tenure.bucket.upload(self._tenure.key_of(part := self._tenure.new_part()), file)
+        return {part: file.seek(0, os.SEEK_END)}
 
     def _listing(self, listed: dict[str, int]) -> str:
         manifest = f"{self._tenure.new_part()}.json"

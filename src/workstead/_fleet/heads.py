@@ -88,12 +88,14 @@ def decoded(name: Name, found: Found | None) -> Seen:
         raise FormatError(f"The head of {name} in the bucket is damaged. Restore a backup.") from None
 
 
-def names(bucket: Bucket, project: str | None = None, after: Name | None = None) -> Iterator[Name]:
-    """Of the workspaces that exist, in order."""
+def names(
+    bucket: Bucket, project: str | None = None, after: Name | None = None, *, deleted_too: bool = False
+) -> Iterator[Name]:
+    """In order."""
     starts = [key_of(each) for each in (after, project and Name(project, "")) if each]
     for key, size, _ in bucket.list(_HEADS, max(starts, default=None)):
         name = Name(*key.removeprefix(f"{_HEADS}/").partition(_BETWEEN)[::2])
         if project not in (None, name.project):
             return
-        if size % 2 and all(map(is_valid_part, name)):
+        if (size % 2 or deleted_too) and all(map(is_valid_part, name)):
             yield name

@@ -22,6 +22,12 @@ class Holding:
         self.is_leaving = False
         self.is_cut_off = False  # even those who were using it are to stop
         self.has_been_used = False
+        self.is_damaged = False  # it is here only to be deleted
+
+    @property
+    def is_hollow(self) -> bool:
+        """It has no database here, and so is not worth keeping."""
+        return self.is_damaged or not self.tenure.head.exists
 
 
 class Holdings:
@@ -42,7 +48,7 @@ class Holdings:
             return list(islice(self._held.values(), count))
 
     def changing(self, name: Name) -> threading.Semaphore:
-        """Held while a workspace is brought here, or made."""
+        """Held while a workspace is brought here or made, or what listings show of it is changed."""
         with self._lock:
             return self._changing.setdefault(name, threading.Semaphore())
 
@@ -71,7 +77,7 @@ class Holdings:
             holding.last_used, holding.has_been_used = time.monotonic(), True
             if self._held.get(holding.name) is holding:
                 self._held.move_to_end(holding.name)
-        if not holding.tenure.head.exists:
+        if holding.is_hollow:
             self.on_change(holding)
 
     def bar(self, holding: Holding, *, even_in_use: bool) -> bool:

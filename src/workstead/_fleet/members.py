@@ -15,7 +15,7 @@ from workstead._errors import UnconfirmedError
 from workstead._fleet.bucket import Bucket, ChangedError
 from workstead._fleet.lease import NODES, Lease, Member, end, member_in
 
-NOTICES = f"{NODES}/notices/"  # among the leases, since every node lists those anyway
+NOTICES = f"{NODES}/notices/"  # each names a key that is to go. Every node lists the leases anyway
 NOTICE_SECONDS = 120.0
 _BEATS_A_LEASE = 4
 _LONGEST_BEAT = 5.0
@@ -77,12 +77,12 @@ class Members:
 
     def find(self, id: str) -> Member | None:
         """None if its lease has ended, which is for good."""
-        return self.known(id) or self._read(id)
+        return self.known(id) or self.read(id)
 
     def all(self) -> list[Member]:
         """As the bucket has them now."""
         ids = (each.key.removeprefix(f"{NODES}/") for each in self._bucket.list(NODES))
-        return [member for id in ids if "/" not in id and id != self.id and (member := self._read(id))]
+        return [member for id in ids if "/" not in id and id != self.id and (member := self.read(id))]
 
     def better_placed(self, avoid: Collection[str]) -> Member | None:
         """A node that should take a workspace in this one's place: the lighter of two, if that is clearly lighter."""
@@ -90,9 +90,7 @@ class Members:
         drawn: list[Member] = []
         while ids and len(drawn) < 2:
             seen = self._seen.get(id := ids.pop())
-            if (
-                member := seen.member if seen and seen.read == seen.version else self._read(id)
-            ) and not member.draining:
+            if (member := seen.member if seen and seen.read == seen.version else self.read(id)) and not member.draining:
                 drawn.append(member)
         best = min(drawn, key=lambda member: member.workspaces, default=None)
         if best is None or not (self.draining or self._load() > best.workspaces * 1.25 + 2):
@@ -101,7 +99,8 @@ class Members:
             seen.member = best._replace(workspaces=best.workspaces + 1)
         return best
 
-    def _read(self, id: str) -> Member | None:
+    def read(self, id: str) -> Member | None:
+        """As `find`, but it always asks the bucket."""
         found = self._bucket.get(f"{NODES}/{id}")
         if not (found and (member := member_in(found))):
             self._seen.pop(id, None)
@@ -146,7 +145,7 @@ class Members:
 
     def _watch(self, id: str, version: str) -> None:
         if (seen := self._seen.get(id)) is None:
-            if self._read(id) is None:  # whoever ended it died before removing it
+            if self.read(id) is None:  # whoever ended it died before removing it
                 self._bucket.delete(f"{NODES}/{id}")
         elif seen.version != version:
             seen.version, seen.since = version, time.monotonic()
@@ -154,12 +153,13 @@ class Members:
             with suppress(ChangedError):
                 end(self._bucket, id, version)
                 _log.warning("The node %s did not renew its lease. Its workspaces are free.", id)
-            self._read(id)
+            self.read(id)
 
     def _heed(self, keys: list[str]) -> None:
         now, before = time.monotonic(), self._listed_at
         self._notices = {key: self._notices.get(key, now) for key in keys}
         self.on_beat([key.removeprefix(NOTICES) for key in keys] if now - before < NOTICE_SECONDS / 2 else None)
         self._listed_at = now
-        # A few at a time, so that the next renewal is not late.
-        self._bucket.delete(*[key for key, since in self._notices.items() if now - since > NOTICE_SECONDS][:4])
+        old = [key for key, since in self._notices.items() if now - since > NOTICE_SECONDS]
+        self._bucket.delete(*(key.removeprefix(NOTICES) for key in old))
+        self._bucket.delete(*old)

@@ -69,11 +69,11 @@ class TokenShelf(Shelf):
         self._bucket.put(key, content)
 
     def remove(self, key: str) -> bool:
-        """The notice is put even for one that is gone, since an earlier try may have failed in between."""
-        was_there = self._bucket.get(key) is not None
-        self._bucket.delete(key)
-        self._bucket.put(f"{NOTICES}{key}", b"")
-        self.heed([key])
+        """It is the notice that revokes it. Whoever clears that away removes the token first, if this could not."""
+        if was_there := self._bucket.get(key) is not None:
+            self._bucket.put(f"{NOTICES}{key}", b"")
+            self.heed([key])
+            self._bucket.delete(key)
         return was_there
 
     def keys(self, folder: str) -> list[str]:

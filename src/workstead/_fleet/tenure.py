@@ -28,7 +28,8 @@ class Tenure:
         self.on_loss: Callable[[], None] = lambda: None
         self._lease = lease
         self._is_over = False
-        self.head = seen.head._replace(epoch=seen.head.epoch + 1, owner=self.node)
+        summary = {key: value for key, value in seen.head.summary.items() if key not in ("used", "leaves_things")}
+        self.head = seen.head._replace(epoch=seen.head.epoch + 1, owner=self.node, summary=summary)
         self._version = bucket.swap(heads.key_of(name), self.head.encoded(), seen.version)
         self._writer, self._numbers = self.new_part(), itertools.count()
 

@@ -17,6 +17,7 @@ from workstead._home.shelf import Shelf
 from workstead._host.directory import make_private, remove_tree, sync
 from workstead._host.locks import FileLock
 from workstead._store import Store
+from workstead._store.database import Follower
 
 DATABASE = "workspace.db"
 OPEN_LOCK = "open.lock"
@@ -126,11 +127,11 @@ class Layout:
     def marker(self, name: Name) -> Marker | None:
         return read_marker(self.folder(name)) if self.is_archived(name) else None
 
-    def store(self, name: Name) -> Store:
+    def store(self, name: Name, follower: Follower | None = None) -> Store:
         """While holding it."""
         if not (path := self.folder(name) / DATABASE).exists():
             raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
-        return Store(path, str(name), self.layers)
+        return Store(path, str(name), self.layers, follower)
 
     @contextmanager
     def in_use(self, name: Name, *, expires: bool) -> Iterator[None]:

@@ -51,10 +51,10 @@ def lost_record(started: StepRecord, notice: str) -> StepRecord:
 def record_start(ledger: Ledger, started: StepRecord) -> bool:
     try:
         ledger.store.running.add(started.id, ledger.actor, started.target, started.detail["backend"])
-    except UnconfirmedError:  # another node would know nothing of it, and might run it again
-        raise
-    except OSError:  # a command that frees room must be able to start on a full disk
-        return False
+    except OSError:
+        if ledger.store.database.is_followed:  # another node would know nothing of it, and might run it again
+            raise
+        return False  # a command that frees room must be able to start on a full disk
     return True
 
 

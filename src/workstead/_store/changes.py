@@ -1,11 +1,8 @@
 """A database as a stream of changes to rows, from which a copy elsewhere is built.
 
-A change says what a row is now, or that it is gone, so making one twice does no harm.
+A change says what a row is now, or that it is gone, and not what was done to it.
 """
 
-import stat
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
@@ -14,12 +11,10 @@ from typing import Any
 
 from workstead._errors import FormatError
 from workstead._store import schema
-from workstead._store.chunks import Chunks, digests_of
 from workstead._store.database import Database
-from workstead._store.tree import Tree
+from workstead._store.patches import Key, patched_chunk, patched_versions, patches
 
-Key = tuple[Any, ...]
-Change = Sequence[Any]  # ("put", table, rows), ("drop", table, keys) or ("patch", digest, base, head, tail, middle)
+Change = Sequence[Any]  # ("put", table, rows), ("drop", table, keys), or a patch
 
 KEYS = {
     "meta": ("key",),
@@ -33,8 +28,6 @@ KEYS = {
     "counters": ("key",),
     "snapshots": ("id",),
 }
-_WORTH_PATCHING = 1024
-_MOST_PATCHED = 1000  # past this it is a bulk change, such as a checkout, and looking costs more than it saves
 
 
 def triggers(function: str) -> str:
@@ -50,18 +43,12 @@ def triggers(function: str) -> str:
 
 def changes_to(layers: Sequence[Database], touched: Mapping[str, set[Key]]) -> Iterator[Change]:
     """For a copy that differs from the top layer at most in these rows."""
-    own, bases = layers[0], _earlier_chunks(layers, touched)
-    for table, keys in touched.items():
-        sql, waiting = f"SELECT {_columns(table)} FROM {table} WHERE {_is_key(table)}", iter(sorted(keys))
-        while batch := list(islice(waiting, _page(table))):
-            rows, gone = [], []
-            for key in batch:
-                if not (found := own.query(sql, key)):
-                    gone.append(key)
-                elif table == "chunks" and (patch := _patch(layers, key[0], found[0][1], bases.get(key[0]))):
-                    yield patch
-                else:
-                    rows += found
+    waiting = {table: set(touched.get(table, ())) for table in KEYS}
+    yield from patches(layers, waiting)  # first, while the copy still has what they build on
+    for table, keys in waiting.items():
+        sql, left = f"SELECT {_columns(table)} FROM {table} WHERE {_is_key(table)}", iter(sorted(keys))
+        while batch := {key: layers[0].query(sql, key) for key in islice(left, _page(table))}:
+            gone, rows = [key for key in batch if not batch[key]], [found[0] for found in batch.values() if found]
             yield from ((verb, table, items) for verb, items in (("drop", gone), ("put", rows)) if items)
 
 
@@ -105,41 +92,12 @@ def _make(layers: Sequence[Database], change: Change) -> None:
             layers[0].execute_many(f"INSERT OR REPLACE INTO {into} VALUES ({', '.join('?' * len(rows[0]))})", rows)
         case ["drop", table, keys] if table in KEYS:
             layers[0].execute_many(f"DELETE FROM {table} WHERE {_is_key(table)}", keys)
-        case ["patch", digest, base, head, tail, middle]:
-            old = Chunks(layers).get(base)
-            _make(layers, ("put", "chunks", [(digest, old[:head] + middle + old[len(old) - tail :])]))
+        case ["patch", digest, *patch]:
+            _make(layers, ("put", "chunks", [(digest, patched_chunk(layers, *patch))]))
+        case ["versions", *patch] if rows := patched_versions(layers, *patch):
+            _make(layers, ("put", "inodes", rows))
         case _:
             raise FormatError(f"The copy of {layers[0].name} in the bucket is damaged. Restore a backup.")
-
-
-def _earlier_chunks(layers: Sequence[Database], touched: Mapping[str, set[Key]]) -> dict[bytes, bytes]:
-    """For each new chunk of a file that the copy has, the chunk that it replaced."""
-    new, deaths, found = touched.get("chunks", set()), defaultdict[int, list[int]](list), dict[bytes, bytes]()
-    for ino, died in sorted(touched.get("inodes", ())) if 0 < len(new) <= _MOST_PATCHED else ():
-        deaths[ino].append(died)
-    sql = f"SELECT content FROM inodes WHERE ino = ? AND died = ? AND mode & {0o170000} = {stat.S_IFREG}"
-    for ino, each in deaths.items():
-        if versions := [content for died in each for (content,) in layers[0].query(sql, (ino, died))]:
-            beneath = Tree(layers[1:], 0).node(ino) if layers[1:] else None
-            for old in [beneath.content, versions[0]] if beneath and beneath.is_file else versions[:1]:
-                pairs = (pair for later in versions for pair in zip(digests_of(later), digests_of(old), strict=False))
-                found |= {digest: base for digest, base in pairs if (digest,) in new and (base,) not in new}
-    return found
-
-
-def _patch(layers: Sequence[Database], digest: bytes, data: bytes, base: bytes | None) -> Change | None:
-    """So that an append, or an edit of one place, costs what it wrote and not its whole chunk."""
-    if base is None or len(data) < _WORTH_PATCHING:
-        return None
-    old = Chunks(layers).get(base)
-    head = _alike(old, data)
-    tail = _alike(old[head:][::-1], data[head:][::-1])
-    return ("patch", digest, base, head, tail, data[head : len(data) - tail]) if head + tail > 100 else None
-
-
-def _alike(one: bytes, other: bytes) -> int:
-    """For how many bytes they begin alike."""
-    return bisect_left(range(1, min(len(one), len(other)) + 1), True, key=lambda size: one[:size] != other[:size])
 
 
 def _columns(table: str) -> str:

@@ -129,7 +129,15 @@ class Database:
         while self.query("PRAGMA freelist_count")[0][0] and self.query("PRAGMA auto_vacuum")[0][0]:
             room = _free_bytes(os.statvfs(self.path.parent)) // PAGE_SIZE
             self.script(f"PRAGMA incremental_vacuum({min(2000, max(16, room // 4))}); PRAGMA wal_checkpoint(PASSIVE)")
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.empty_wal()
+
+    def empty_wal(self) -> None:
+        """A follower may be reading at length, and writers would wait for that too."""
+        self.query(f"PRAGMA wal_checkpoint({'PASSIVE' if self.is_followed else 'TRUNCATE'})")
+
+    @property
+    def is_followed(self) -> bool:
+        return self._follower is not None
 
     def script(self, sql: str) -> None:
         with self.lock:

@@ -40,7 +40,7 @@ def sweep(store: Store) -> None:
     if store.database.in_transaction:
         return
     with suppress(OSError):  # on a full disk, the WAL may hold the only room there is
-        store.database.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        store.database.empty_wal()
     with pin_lock(store.database) as pins, store.database.transaction(durable=False):
         if not pins.acquire(wait=False):
             return

@@ -246,7 +246,7 @@ class Workspace:
         self._ledger.before_access()
         with (templates := Templates(self._layout)).hold_layers(), self._ledger.store.pin():
             revision = None if at is None else self.history._revision(at)
-            if self._layout.folder(name).exists() or not create_workspace(
+            if self._layout.exists(name) or not create_workspace(
                 self._layout, name, templates.frozen(self._ledger.store, revision)
             ):
                 raise already_exists(name)

@@ -25,6 +25,7 @@ DEFAULT_TIMEOUT = 300
 _STILL_SECONDS = 3600  # paused processes hold memory, and a place among the server's containers
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = 60
+_BUSY_SECONDS = 2  # it may only be that gc is looking at it
 _log = logging.getLogger("workstead.server")
 
 
@@ -203,7 +204,7 @@ class Sandboxes:
             try:
                 await service.turns.at_once(lambda: service.home.delete(str(name)))
             except BusyError:
-                return self._schedule(name, time.time() + _RETRY_SECONDS)
+                return self._schedule(name, time.time() + _BUSY_SECONDS)
             service.runs.forget(name)
         if not service.layout.folder(name).exists():
             self.records.forget(name)

@@ -56,10 +56,10 @@ class Departures:
     def consider(self, holding: Holding) -> None:
         """Start it on its way, if it should go."""
         if holding.tenure.is_over:
-            self._send_off(holding, even_in_use=True, grace=0)
+            self._send_off(holding, even_in_use=True, grace=_GRACE_SECONDS / 4)  # for each to say its own error
         elif self._node.members.draining and self.has_heirs and not self._is_at_work(holding):
             self._send_off(holding, even_in_use=True, grace=_GRACE_SECONDS)
-        elif not holding.tenure.head.exists and holding.name.name != LOG and holding.has_been_used:
+        elif holding.is_hollow and holding.name.name != LOG and holding.has_been_used:
             self._send_off(holding)  # so that another node can make a fork of that name
 
     def tidy(self) -> None:

@@ -17,7 +17,7 @@ from workstead._fleet.holdings import Holding
 from workstead._fleet.lease import Member
 from workstead._home.names import Name
 from workstead._server.node.line import CutError, Line
-from workstead._server.node.targets import Target
+from workstead._server.node.targets import STRANGERS, Target
 from workstead._wire.failures import Failure, refusal, revive
 from workstead._wire.values import decode
 
@@ -80,6 +80,8 @@ class Locator:
                 if node.members.draining and node.departures.has_heirs:
                     raise refusal("shutting_down", "This node is shutting down, so nothing was done. Try again.")
                 if name not in self.attaching:
+                    if target.queue == STRANGERS:
+                        node.service.rates.take(STRANGERS)
                     self.attaching[name] = asyncio.create_task(self._attach(target, seen))
             attaching = self.attaching[name]
             await on_attaching()
@@ -88,7 +90,7 @@ class Locator:
     async def _search(self, target: Target, search: "_Search", held: AsyncExitStack) -> Place:
         avoid, pause = set[str](), _FIRST_PAUSE
         while isinstance(found := await self.settle(target, held, search.attaching, avoid), Member):
-            search.finding(f"the node {found.id}, at {found.host}:{found.port}, has not answered")
+            search.finding(f"the node {found.id} has not answered")
             async with AsyncExitStack() as trying:
                 with suppress(CutError):
                     line = await trying.enter_async_context(self._node.peers.line_to(found))
@@ -102,6 +104,8 @@ class Locator:
             self._owners.pop(target.name, None)
             if found.id in avoid:
                 await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+            else:  # it may have left, or begun to drain, since the last beat
+                await self._node.service.turns.take(target.queue, partial(self._node.members.read, found.id))
             avoid.add(found.id)
         return found
 
@@ -125,7 +129,8 @@ class Locator:
     async def _attach(self, target: Target, seen: Seen) -> Holding | None:
         node, name = self._node, target.name
         try:
-            return await node.service.turns.take(f"downloads of {name.project}", lambda: node.cache.attach(name, seen))
+            attach = partial(node.cache.attach, name, seen, to_delete=target.needs == "deletion")
+            return await node.service.turns.take(f"downloads of {name.project}", attach)
         finally:
             del self.attaching[name]
             if task := asyncio.current_task():  # whoever waited may have given up

@@ -99,6 +99,7 @@ class Node:
         self.departures.consider(holding)
         if not holding.is_leaving and holding.replica.companions.has_sandbox:
             self.service.sandboxes.take_up(holding.name)
+            self.service.turns.at_once(lambda: self.records.update_copy(holding.name))  # its last owner may not have
 
     async def _keep_tidy(self) -> None:
         while True:

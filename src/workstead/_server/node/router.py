@@ -1,6 +1,7 @@
 """What every request passes in a fleet: it is served here if this node owns its workspace, and else passed on."""
 
 import asyncio
+import re
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
@@ -9,16 +10,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from workstead._audit import totals
 from workstead._errors import Error
 from workstead._fleet.holdings import Holding
+from workstead._server.e2b.access import is_for_e2b
 from workstead._server.logs import this_request
 from workstead._server.node.line import CutError, Line
 from workstead._server.node.relay import pass_on
-from workstead._server.node.targets import target_of
+from workstead._server.node.targets import fetch_keys_of_sandbox, target_of
 from workstead._wire.failures import refusal
 
 if TYPE_CHECKING:
     from workstead._server.node.node import Node
 
 _PASSED_ON = SimpleNamespace(path_format="passed on")  # in place of a route, for the log and the metrics
+_OF_A_RUN = re.compile(r"/v1/workspaces/[^/]+/[^/]+/runs/.")  # it can be watched and steered with no bucket
 _IN_DOUBT = "The call may or may not have taken effect: look, such as in history.steps(), before you repeat it."
 
 
@@ -73,12 +76,18 @@ class Router:
         owner = b"workstead-owner", f"{holding.tenure.head.epoch} {holding.tenure.node}".encode()
 
         async def signed(message: Message) -> None:
-            if message["type"] == "http.response.start":
+            if message["type"] == "http.response.start" and "token" in scope:
                 message["headers"] = [*message["headers"], owner]
             await send(message)
 
-        serving = self._app(scope, receive, signed)
-        return await self._node.departures.serving(holding, serving, is_a_read=_is_a_read(scope))
+        async def serve() -> None:
+            if holding.replica.is_in_doubt and not _OF_A_RUN.match(scope["path"]):
+                await self._node.service.turns.take(holding.name.project, holding.replica.settle)
+            if is_for_e2b(scope):
+                await fetch_keys_of_sandbox(self._node, holding.name)
+            await self._app(scope, receive, signed)
+
+        return await self._node.departures.serving(holding, serve(), is_a_read=_is_a_read(scope))
 
     async def _pass_on(self, line: Line, scope: Scope, receive: Receive, send: Send) -> bool:
         noted = this_request.get() or {}

@@ -3,20 +3,22 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from workstead._errors import FormatError
+from workstead._errors import FormatError, UnconfirmedError
 from workstead._fleet.cache import Cache
 from workstead._home.names import Name
+from workstead._host.timers import Timer
 from workstead._server.e2b.records import KILLED, LIVING, Record, Records, parsed
 
 if TYPE_CHECKING:
     from workstead._server.node.node import Node
 
 _AT_ONCE = 16
+_RETRY_SECONDS = 1.0
 
 
 class NodeRecords(Records):
@@ -25,15 +27,40 @@ class NodeRecords(Records):
         self._cache = cache
 
     def save(self, name: Name, record: Record) -> None:
-        super().save(name, record)
-        self._cache.share_files_of(name)
-        self._cache.bucket.put(_key(name, LIVING), self.path(name, LIVING).read_bytes())
+        with self._sharing(name):
+            super().save(name, record)
 
     def mark_killed(self, name: Name) -> None:
-        super().mark_killed(name)
-        self._cache.share_files_of(name)
-        self._cache.bucket.put(_key(name, KILLED), str(time.time()).encode())
-        self._cache.bucket.delete(_key(name, LIVING))
+        with self._sharing(name):
+            super().mark_killed(name)
+
+    def update_copy(self, name: Name) -> None:
+        """It is tried again until it works, or the workspace has left."""
+        bucket = self._cache.bucket
+        try:
+            with suppress(FileNotFoundError), self._cache.holdings.changing(name):
+                if not (holding := self._cache.holdings.get(name)) or holding.is_hollow or holding.tenure.is_over:
+                    return
+                if self.path(name, LIVING).exists():
+                    bucket.put(_key(name, LIVING), self.path(name, LIVING).read_bytes())
+                elif at := self.killed_at(name):
+                    bucket.put(_key(name, KILLED), str(at).encode())
+                    bucket.delete(_key(name, LIVING))
+        except UnconfirmedError:
+            Timer(_RETRY_SECONDS, lambda: self.update_copy(name))
+
+    @contextmanager
+    def _sharing(self, name: Name) -> Iterator[None]:
+        """What the bucket does not confirm is put back, since the sandbox goes on as it was."""
+        earlier = self.load(name)
+        yield
+        try:
+            self._cache.share_files_of(name)
+        except UnconfirmedError:
+            self.path(name, KILLED).unlink(missing_ok=True)
+            super().save(name, earlier) if earlier else self.forget(name)
+            raise
+        self.update_copy(name)
 
     def living(self, project: str | None) -> Iterator[tuple[Name, Record]]:
         """One with no owner times out only when it is next touched, but is shown as if it had."""

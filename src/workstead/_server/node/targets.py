@@ -13,11 +13,11 @@ from workstead._fleet.heads import Head
 from workstead._home.names import Name
 from workstead._server.e2b.access import is_for_e2b, key_in, sandbox_named_in, spellings_of
 from workstead._server.e2b.creation import new_name
-from workstead._server.e2b.records import name_of
+from workstead._server.e2b.records import id_of, name_of
 from workstead._server.gatekeeper import secret_of
 from workstead._server.previews.messages import secret_in
 from workstead._server.routes.cloning import LOG
-from workstead._server.tokens import key_of_secret, require_reach
+from workstead._server.tokens import key_of, key_of_secret, require_reach
 from workstead._wire.tokens import Token
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _GIT = re.compile(r"/git/([^/]+)/")
 _SANDBOX = re.compile(r"(?:/v[23])?/sandboxes(?:/([^/]+)|$)")
 STRANGERS = "callers with no known token"  # a queue of their own, so that they hold up nobody else
 
-Need = Literal["nothing", "log", "database", "files"]
+Need = Literal["nothing", "log", "database", "deletion", "files"]
 
 
 class Target(NamedTuple):
@@ -37,8 +37,12 @@ class Target(NamedTuple):
     needs: Need  # without this it is not worth fetching. `files` is for links and sandboxes, whose keys are among them
 
     def is_met_by(self, head: Head) -> bool:
-        has = {"log": head.manifest or head.recent or head.tail, "database": head.exists, "nothing": True}
-        return bool(has.get(self.needs, head.summary.get("has_files")))
+        has = {
+            "nothing": True,
+            "log": head.manifest or head.recent or head.tail,
+            "files": head.summary.get("has_files"),
+        }
+        return bool(has.get(self.needs, head.exists))
 
     @property
     def queue(self) -> str:
@@ -61,6 +65,8 @@ async def target_of(node: "Node", scope: Scope) -> Target | None:
             require_reach(token, *(name := Name.parse(found[1])))
             if (scope.get("method"), found[2]) in (("PUT", ""), ("POST", "/mcp")) and not token.read_only:
                 return Target(name, "nothing")
+            if (scope.get("method"), found[2]) == ("DELETE", "") and token.admin and not token.read_only:
+                return Target(name, "deletion")
             return Target(name, "log" if found[2].startswith(("/audit", "/egress/refused")) else "database")
     return None
 
@@ -87,8 +93,19 @@ async def _of_e2b(node: "Node", scope: Scope, headers: Headers) -> Target | None
 async def _token(node: "Node", *secrets: str) -> Token:
     """By the first of them that is known."""
     for secret in secrets:
-        if (key := key_of_secret(secret)) and not node.tokens.knows(key):
-            await node.service.turns.take(STRANGERS, lambda: node.tokens.read(key))
+        await _fetch(node, key_of_secret(secret))
         with suppress(*[AccessError] * (secret != secrets[-1])):
             return node.service.tokens.recognise(secret)
     raise AssertionError
+
+
+async def fetch_keys_of_sandbox(node: "Node", name: Name) -> None:
+    """Those that its access tokens stand for."""
+    if sandbox := node.service.sandboxes.find(id_of(name)):
+        for handle in sandbox.record.access:
+            await _fetch(node, key_of(handle))
+
+
+async def _fetch(node: "Node", key: str | None) -> None:
+    if key and not node.tokens.knows(key):
+        await node.service.turns.take(STRANGERS, lambda: node.tokens.read(key))
