@@ -97,11 +97,14 @@ def _order(calls, evidence):
 def _reads(calls, evidence):
     place = {key: index for index, key in enumerate(evidence.log)}
     needed_by = _greatest_before((call.ended, place.get(call.key, -1) + 1) for call in calls if _took_effect(call))
+    read_by = _greatest_before((call.ended, call.seen[0]) for call in calls if call.seen)
     for call in calls:
         if call.seen and call.seen != summary_of(evidence.log[: call.seen[0]]):
             yield f"dirty read: {call.key}, from {call.owner}, saw lines that did not last"
         elif call.seen and call.seen[0] < needed_by(call.began):
             yield f"stale read: {call.key}, from {call.owner}, lacks a line that was acknowledged before it"
+        elif call.seen and call.seen[0] < read_by(call.began):
+            yield f"stale read: {call.key}, from {call.owner}, lacks a line that an earlier read saw"
 
 
 def _runs(calls, evidence):

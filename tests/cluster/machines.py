@@ -49,6 +49,7 @@ class NotSentError(ConnectionError):
 class Cluster:
     def __init__(self, folder, network, the_bucket):
         self.folder, self.network, self.bucket = folder, network, the_bucket
+        (folder / "httpx.py").write_text("raise ImportError('an actor imported from the folder that `up` ran in')")
         self.head = network.add()
         self.start_ray(self.head, "--head", "--include-dashboard=false")
         with ThreadPoolExecutor() as threads:
@@ -78,8 +79,8 @@ class Cluster:
         # Without this file the head asks cloud metadata addresses where it is, even with usage statistics off.
         (self.disk(machine) / "ray_bootstrap_config.yaml").write_text("{}")
         ray = [program("ray")] if "--head" in flags else [sys.executable, "-c", JOIN.format(machine.address)]
-        flags = [*flags, *[f"--address={self.head.address}:6379"] * ("--head" not in flags)]
-        flags += [f"--node-ip-address={machine.address}", "--num-cpus=1", f"--temp-dir={self.disk(machine)}"]
+        flags = ["--num-cpus=1", *flags, *[f"--address={self.head.address}:6379"] * ("--head" not in flags)]
+        flags += [f"--node-ip-address={machine.address}", f"--temp-dir={self.disk(machine)}"]
         flags += ["--object-store-memory=80000000", f"--plasma-directory={self.disk(machine)}"]
         flags += ["--disable-usage-stats", "--include-log-monitor=false"]
         env = self.environment(machine) | {"RAY_worker_niceness": "0"}
@@ -90,7 +91,7 @@ class Cluster:
     def fleet(self, *arguments, code=0, **variables):
         """`workstead fleet`, on the head. Only its shell has the token and the bucket's keys."""
         env = self.environment(self.head) | bucket.SETTINGS | {"WORKSTEAD_TOKEN": TOKEN} | variables
-        command = self.head.inside(program("workstead"), "fleet", *arguments)
+        command = self.head.inside("env", "-C", self.folder, program("workstead"), "fleet", *arguments)
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=280)
         assert code in (None, done.returncode), done.stdout + done.stderr
         return done

@@ -22,6 +22,7 @@ def history():
         Call("append", "never", 4, 5, REFUSED),
         Call("append", "second", 5, 6, OK, NEW),
         Call("read", "look", 7, 8, OK, NEW, seen=summary_of(["first", "late", "maybe", "second"])),
+        Call("read", "again", 8.5, 9, OK, NEW, seen=summary_of(["first", "late", "maybe", "second"])),
         Call("append", "third", 10, 11, OK, NEW),
         Call("append", "fourth", 12, 13, OK, NEW),
     ]
@@ -40,6 +41,11 @@ def history():
 def swap(log, one, other):
     first, second = log.index(one), log.index(other)
     log[first], log[second] = other, one
+
+
+def forget_what_was_read(calls, end):
+    calls["second"].outcome = UNKNOWN
+    calls["again"].seen = summary_of(end.log[:3])
 
 
 def test_a_sound_history_passes():
@@ -63,6 +69,7 @@ def test_a_sound_history_passes():
         (lambda calls, end: swap(end.log, "third", "fourth"), "out of order: fourth"),
         (lambda calls, end: setattr(calls["look"], "seen", summary_of(["first", "late"])), "stale read"),
         (lambda calls, end: setattr(calls["look"], "seen", summary_of(["first", "vanished"])), "dirty read"),
+        (forget_what_was_read, "that an earlier read saw"),
         (lambda calls, end: end.executions.update(["slow"]), "run twice: slow"),
         (lambda calls, end: end.finished.clear(), "lost: the run quick"),
         (lambda calls, end: end.statuses.update(quick="lost"), "changed its story: the run quick"),

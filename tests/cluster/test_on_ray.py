@@ -1,6 +1,9 @@
 """One real cluster, taken through a fleet's life. The tests share it, since it is slow to start."""
 
+import copy
 import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -34,6 +37,11 @@ def servers(cluster):
     return [machine.processes(SERVER) for machine in cluster.machines]
 
 
+def is_told_to_end(pid):
+    pending = Path(f"/proc/{pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
+    return int(pending, 16) >> (signal.SIGTERM - 1) & 1
+
+
 def test_it_says_when_there_is_no_fleet_or_ray_refuses_the_token(cluster):
     assert "No fleet is up" in cluster.fleet("status", code=1).stderr
     assert "RAY_AUTH_MODE" in cluster.fleet("status", code=1, RAY_AUTH_TOKEN="wrong").stderr
@@ -48,7 +56,9 @@ def test_up_says_why_nodes_did_not_start_and_the_remedy_starts_them(cluster):
     headings, *rows = map(str.split, cluster.fleet("up", *FLAGS).stdout.splitlines())
     assert headings == HEADINGS
     assert [row[2:4] for row in rows] == [["serving", f"http://{each.address}:{PORT}"] for each in cluster.machines]
-    assert [cluster.ask(machine, "GET", "/healthz").status for machine in cluster.machines] == [200] * 3
+    assert len({cluster.id_of(machine) for machine in cluster.machines}) == 3
+    pids = [pid for words in (ACTOR, SERVER, "raylet/raylet") for pid in cluster.head.processes(words)]
+    assert len({Path(f"/proc/{pid}/oom_score_adj").read_text() for pid in pids}) == 1
 
 
 def test_up_again_restarts_nothing_and_a_wrong_change_stops_at_one_node(fleet):
@@ -78,7 +88,27 @@ def test_a_drained_node_hands_over_and_stays_out_until_it_is_named(fleet):
     assert machine.processes(SERVER) == []
 
     fleet.fleet("up", drained["id"][:8])
-    assert fleet.ask(machine, "GET", "/healthz").status == 200
+    assert machine.processes(SERVER) and fleet.id_of(machine)
+
+
+def test_a_change_reaches_one_node_at_a_time_and_undoes_no_drain(fleet):
+    first, second, third = fleet.machines
+    before = servers(fleet)
+    fleet.insist(first, "PUT", f"{W}/rolling")
+    fleet.insist(first, "PUT", f"{W}/rolling/files/note", b"kept")
+    assert first.send(SERVER, signal.SIGSTOP)  # so that the change waits there
+    with ThreadPoolExecutor() as threads:
+        change = threads.submit(fleet.fleet, "up", *FLAGS, "--max-open", 99, "--json")
+        try:
+            eventually(lambda: change.done() or is_told_to_end(before[0][0]), PATIENCE)
+            fleet.fleet("drain", third.address)
+            assert second.processes(SERVER) == before[1]
+        finally:
+            first.send(SERVER, signal.SIGCONT)
+    assert [node["state"] for node in json.loads(change.result().stdout)] == ["serving", "serving", "drained"]
+    fleet.fleet("up", third.address)
+    assert all(machine.processes("--max-open=99") for machine in fleet.machines)
+    assert fleet.insist(third, "GET", f"{W}/rolling/files/note").body == b"kept"
 
 
 def test_ray_restarts_a_server_that_dies_and_one_whose_actor_dies(fleet):
@@ -126,3 +156,19 @@ def test_down_leaves_no_server_and_no_actor(fleet):
     assert not any(servers(fleet))
     eventually(lambda: not any(machine.processes(actor) for machine in fleet.machines for actor in (ACTOR, KEEPER)))
     assert "No fleet is up" in fleet.fleet("up", code=1).stderr
+
+
+def test_up_may_come_before_any_node_with_a_cpu_and_a_dead_head_is_named(cluster):
+    other = copy.copy(cluster)
+    other.head, worker = cluster.network.add(), cluster.network.add()
+    assert "none was found" in other.fleet("status", code=1).stderr
+    other.start_ray(other.head, "--head", "--include-dashboard=false", "--num-cpus=0")
+    assert "No Ray node offers a CPU" in other.fleet("up", *FLAGS).stderr
+    other.start_ray(worker)
+    assert other.id_of(worker) and not other.head.processes(SERVER)
+
+    assert other.head.send("gcs/gcs_server")
+    eventually(lambda: not other.head.processes("gcs/gcs_server"))
+    assert f"Cannot reach Ray's head at {other.head.address}" in other.fleet("status", code=1).stderr
+    for machine in (other.head, worker):
+        cluster.network.unplug(machine)

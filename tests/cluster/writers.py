@@ -158,4 +158,7 @@ class Writers:
         for _ in range(MOST_CALLS):
             if self._done.wait(chance.uniform(0, 0.6)) or not machine.is_on:
                 return
-            workspace.act(machine, chance)
+            try:
+                workspace.act(machine, chance)
+            except Exception as error:  # such as an answer that makes no sense, which is then in no history
+                workspace.errors[f"a writer failed with {error!r}"] += 1

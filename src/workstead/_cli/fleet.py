@@ -70,6 +70,8 @@ def fleet(options: Namespace) -> int:
             control.current_plan()
             found = status.statuses()
     print_json([asdict(each) for each in found]) if options.json else _print_table(found)
+    if not found and not names:
+        say("No Ray node offers a CPU yet. Each that joins with one will get a server.")
     amiss = [each for each in found if each.state not in _AT_REST[action]]
     if action != "status":
         for each in amiss:

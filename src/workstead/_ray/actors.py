@@ -36,5 +36,10 @@ def find(name: str) -> Any | None:
         return None
 
 
+def why_not_made(error: Exception) -> str:
+    cause = str(error).strip().splitlines()[-1]
+    return f"Ray could not start its actor ({cause}). Is the same Workstead installed there?"
+
+
 def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]

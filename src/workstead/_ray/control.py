@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 import ray
+from ray.exceptions import ActorDiedError, GetTimeoutError, RayError
 
 from workstead._errors import InvalidArgumentError, NotFoundError, UnavailableError
 from workstead._ray import actors, records
@@ -26,8 +27,6 @@ def current_plan() -> Plan:
 def up(plan: Plan | None, names: Sequence[str], timeout: float, say: Callable[[str], None]) -> list[Status]:
     """With no plan, it keeps the one in force. Named nodes come back from a drain, and it waits for them alone."""
     plan, named = plan or current_plan(), _named(names)
-    if not actors.nodes():
-        say("No Ray node offers a CPU yet. Each that joins with one will get a server.")
     orders = {node: records.order(node) for node in actors.nodes()}
     outdated = {node: order for node, order in orders.items() if order and not order.is_drained and order.plan != plan}
     # Those with a server go one at a time, so that the others keep answering and a wrong flag stops only one.
@@ -35,13 +34,13 @@ def up(plan: Plan | None, names: Sequence[str], timeout: float, say: Callable[[s
     if other := {outdated[status.id].plan.flags["bucket"] for status in running} - {plan.flags["bucket"]}:
         raise InvalidArgumentError(f"The fleet is serving {min(other)}. Stop it first: workstead fleet down.")
     for status in running:
-        say(f"Restarting {status.name} with the new settings.")
-        _restart(status.id, outdated[status.id].plan, plan, timeout)
+        if not _is_drained(status.id):  # as it may have been while others restarted
+            say(f"Restarting {status.name} with the new settings.")
+            _restart(status.id, outdated[status.id].plan, plan, timeout)
     records.set_plan(plan)
     for node in actors.nodes():
-        order = records.order(node)
-        records.set_order(node, Order(plan, is_drained=bool(order and order.is_drained and node not in named)))
-    actors.ensure(Keeper, actors.KEEPER, actors.head())
+        records.set_order(node, Order(plan, is_drained=node not in named and _is_drained(node)))
+    _start_keeper(timeout)
     return _settled(named or None, ("serving", "failed", "drained"), timeout)
 
 
@@ -70,12 +69,28 @@ def complaint(status: Status) -> str:
     return f"{status.name} is still {status.state}." + f" Its log is {status.log}." * bool(status.log)
 
 
+def _start_keeper(timeout: float) -> None:
+    """Without it no node gets a server, and each would only read as starting."""
+    try:
+        ray.get(actors.ensure(Keeper, actors.KEEPER, actors.head()).__ray_ready__.remote(), timeout=timeout)
+    except ActorDiedError as error:
+        raise UnavailableError(f"The head cannot keep the fleet. {actors.why_not_made(error)}") from None
+    except GetTimeoutError:
+        raise UnavailableError(f"The head's actor gave no answer in {timeout:g} seconds. See `ray status`.") from None
+    except RayError:
+        pass  # it was made, and Ray is restarting it
+
+
 def _restart(node: str, old: Plan, new: Plan, timeout: float) -> None:
     records.set_order(node, Order(new))
-    for status in _settled([node], ("serving", "failed"), old.setting("drain") + timeout):
-        if status.state != "serving":
+    for status in _settled([node], ("serving", "failed", "drained"), old.setting("drain") + timeout):
+        if status.state != "serving" and not _is_drained(node):
             records.set_order(node, Order(old))
             raise UnavailableError(f"{complaint(status)} It is going back to its earlier settings.")
+
+
+def _is_drained(node: str) -> bool:
+    return bool((order := records.order(node)) and order.is_drained)
 
 
 def _drain(nodes: Collection[str], plan: Plan, timeout: float) -> list[Status]:

@@ -61,8 +61,7 @@ class Keeper:
             return
         except ActorDiedError as error:
             if order := records.order(node):
-                cause = str(error).strip().splitlines()[-1]
-                reason = f"Ray could not start its actor ({cause}). Is the same Workstead installed there?"
+                reason = actors.why_not_made(error)
                 trouble = replace(records.trouble(node), reason=reason, failed_order=order.id, failures=1)
                 records.set_trouble(node, trouble)
                 self._failed[node] = order.id, time.monotonic()

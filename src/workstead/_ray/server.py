@@ -20,18 +20,16 @@ SECONDS_TO_CLOSE = 60  # after --drain
 _LARGEST_LOG = 64 << 20
 _TAIL = 16 << 10
 _SERVING = re.compile(r"Serving .* at http://\S+:(\d+)")
-# Ray makes its workers the last to get the CPU and the first to be killed for memory, which would cost a server its
-# lease. So the child takes the raylet's standing, as far as it is allowed to.
+# Ray makes its workers the last to get the CPU, which would cost a server its lease. So the child takes the raylet's
+# priority, if it is allowed to.
 _BECOME_THE_SERVER = """
-import contextlib, ctypes, os, pathlib, signal, sys
+import contextlib, ctypes, os, signal, sys
 actor, raylet = map(int, sys.argv[1:3])
 PR_SET_PDEATHSIG = 1
 ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 signal.pthread_sigmask(signal.SIG_SETMASK, [])
 with contextlib.suppress(OSError):
     os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, raylet))
-with contextlib.suppress(OSError):
-    pathlib.Path("/proc/self/oom_score_adj").write_text(pathlib.Path(f"/proc/{raylet}/oom_score_adj").read_text())
 if os.getppid() == actor:
     os.execv(sys.executable, [sys.executable, "-P", "-m", "workstead", "serve", *sys.argv[3:]])
 """
@@ -43,6 +41,7 @@ class Server:
         self._plan, self._address = plan, address
         top = Layout(plan.home and os.path.expanduser(plan.home)).path / "ray"
         top.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _leave_the_front_of_the_oom_queue()
         with ExitStack() as held:
             place = _take_a_place(top, held)
             self.log = top / f"{place}.log"
@@ -120,6 +119,12 @@ class Server:
 
 def _client(url: str) -> httpx.Client:
     return httpx.Client(base_url=url, timeout=3, trust_env=False, verify=False)  # plain HTTP, so load no certificates
+
+
+def _leave_the_front_of_the_oom_queue() -> None:
+    """Ray has the kernel kill its workers first, and the server would die with this. So copy the raylet's score."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text(Path(f"/proc/{os.getppid()}/oom_score_adj").read_text())
 
 
 def _take_a_place(top: Path, held: ExitStack) -> int:

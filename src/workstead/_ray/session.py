@@ -4,13 +4,16 @@ import io
 import logging
 import os
 import socket
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 
 from workstead._errors import AccessError, InvalidArgumentError, UnavailableError
 
 _WHERE = "Run this on one of its machines, after `ray start`."
+_SECONDS_TO_JOIN = 60
 
 
 @contextmanager
@@ -18,8 +21,8 @@ def joined(address: str | None) -> Iterator[None]:
     if find_spec("ray") is None:
         raise UnavailableError("A fleet on Ray is an extra. Install it: `pip install 'workstead[fleet]'`.")
     address = address or os.environ.get("RAY_ADDRESS") or "auto"
-    if address != "auto":
-        _knock(address)
+    if head := _last_head() if address == "auto" else address:
+        _knock(head)
     os.environ["RAY_ADDRESS"] = address  # which Ray prefers to its argument
     with redirect_stdout(io.StringIO()), _connected(address):  # Ray prints news of each dead actor there
         yield
@@ -33,7 +36,8 @@ def _connected(address: str) -> Iterator[None]:
     from workstead._ray.records import NAMESPACE
 
     try:
-        ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
+        with _in_time(), chdir("/"):  # Ray has the actors import from this folder first, on every node
+            ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
     except AuthenticationError as error:
         raise AccessError(f"Ray refused this command. {_gist(error)}") from None
     except (ConnectionError, RuntimeError, RayError) as error:
@@ -45,6 +49,31 @@ def _connected(address: str) -> Iterator[None]:
         raise UnavailableError(f"The Ray cluster failed ({_gist(error)}). See `ray status`.") from None
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _in_time() -> Iterator[None]:
+    """Nothing interrupts `ray.init`, which waits for many minutes on a head that listens and does not answer."""
+
+    def give_up() -> None:
+        print(f"workstead: Ray's head gave no answer in {_SECONDS_TO_JOIN} seconds. See `ray status`.", file=sys.stderr)
+        os._exit(1)
+
+    timer = threading.Timer(_SECONDS_TO_JOIN, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _last_head() -> str | None:
+    """Where Ray would look. It remembers a cluster that ended without `ray stop`."""
+    with suppress(ImportError, TypeError, ConnectionError):  # the function is private, so it may change
+        from ray._private.services import get_ray_address_from_environment
+
+        return str(get_ray_address_from_environment("auto", None))
+    return None
 
 
 def _knock(address: str) -> None:
