@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -94,6 +95,13 @@ class Cluster:
         command = self.head.inside("env", "-C", self.folder, program("workstead"), "fleet", *arguments)
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=280)
         assert code in (None, done.returncode), done.stdout + done.stderr
+        return done
+
+    def up(self):
+        """A server gives the bucket only a lease to answer at its start, which a new or busy one may overrun."""
+        give_up = time.monotonic() + PATIENCE
+        while (done := self.fleet("up", *FLAGS, code=None)).returncode:
+            assert time.monotonic() < give_up, done.stderr
         return done
 
     def status(self):

@@ -14,7 +14,7 @@ from contextlib import closing
 from cluster import bucket
 from cluster.checker import OK, check
 from cluster.faults import Faults
-from cluster.machines import FLAGS, PATIENCE, three_nodes
+from cluster.machines import PATIENCE, three_nodes
 from cluster.writers import EXPECTED, Writers
 
 
@@ -48,7 +48,7 @@ def soak(cluster, count, seed):
 def main(count, seed=0, weed=None):
     began = time.monotonic()
     with three_nodes(bucket.seaweedfs(weed) if weed else bucket.moto, int(seed)) as cluster:
-        cluster.fleet("up", *FLAGS)
+        cluster.up()
         breaches, figures = soak(cluster, int(count), int(seed))
         print(f"{count} faults in {time.monotonic() - began:.0f} s, over {'SeaweedFS' if weed else 'moto'}.")
         for title, counts in figures.items():

@@ -29,7 +29,7 @@ def cluster(request):
 @pytest.fixture
 def fleet(cluster):
     if not all(machine.processes(SERVER) for machine in cluster.machines):
-        cluster.fleet("up", *FLAGS)
+        cluster.up()
     return cluster
 
 
@@ -53,7 +53,7 @@ def test_up_says_why_nodes_did_not_start_and_the_remedy_starts_them(cluster):
     reasons = [line for line in refused.stderr.splitlines() if "did not start" in line]
     assert len(reasons) == 3 and all("missing" in reason for reason in reasons), refused.stderr
 
-    headings, *rows = map(str.split, cluster.fleet("up", *FLAGS).stdout.splitlines())
+    headings, *rows = map(str.split, cluster.up().stdout.splitlines())
     assert headings == HEADINGS
     assert [row[2:4] for row in rows] == [["serving", f"http://{each.address}:{PORT}"] for each in cluster.machines]
     assert len({cluster.id_of(machine) for machine in cluster.machines}) == 3
