@@ -6,10 +6,8 @@ from collections.abc import Collection
 from workstead._errors import Error, NotFoundError
 from workstead._fleet import heads
 from workstead._fleet.cache import Cache
-from workstead._home.bucket.marker import Marker
 from workstead._home.gc import Collector, GcReport
 from workstead._home.names import Name
-from workstead._store import Store
 from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 
 
@@ -33,10 +31,10 @@ class NodeCollector(Collector):
         super()._artifacts()
         return self._report
 
-    def _prune(self, name: Name, store: Store | Marker, keep_steps: int, keep_seconds: float) -> None:
+    def _workspace(self, name: Name) -> None:
         """Whoever keeps less than the usual history may want something gone, so that does not wait for compaction."""
-        before = self._report.steps_forgotten
-        super()._prune(name, store, keep_steps, keep_seconds)
+        before, (keep_steps, keep_seconds) = self._report.steps_forgotten, self._retention
+        super()._workspace(name)
         is_stricter = keep_steps < KEEP_STEPS or keep_seconds < KEEP_SECONDS
         if is_stricter and self._report.steps_forgotten > before and (holding := self._layout.holdings.get(name)):
             holding.replica.compactor.purge()

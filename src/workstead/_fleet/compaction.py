@@ -34,6 +34,7 @@ class Compactor:
         self._replica = replica
         self._tenure = replica.tenure
         self._at_work = threading.Lock()
+        self._rewritten: Head | None = None  # what the head is while nothing has followed the last rewrite
         self.owes_a_sweep = bool(self._tenure.head.summary.get("unswept"))
 
     def keep_copy(self, part: str, file: IO[bytes]) -> None:
@@ -73,7 +74,8 @@ class Compactor:
     def purge(self) -> None:
         """Leave nothing in the bucket that the database no longer has."""
         with self._at_work:
-            self._rewrite()
+            if self._tenure.head != self._rewritten:
+                self._rewrite()
 
     def _work(self, is_mostly_dead: bool) -> None:
         try:
@@ -94,6 +96,7 @@ class Compactor:
                 weight = parts.write(file, changes)
             listed = self._upload(file)
         self._replace(head, listed, weight, parts.sizes(self._tenure))
+        self._rewritten = head._replace(manifest=self._tenure.head.manifest, recent=(), weight=weight)
 
     def _join(self) -> None:
         tenure, head = self._tenure, self._tenure.head

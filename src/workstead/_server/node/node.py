@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from workstead._server.service import Service
 
 _LEAST_PATIENCE, _MOST_PATIENCE = 2.0, 5.0
+_PATIENCE_AT_THE_START = 15.0  # nobody is waiting for an answer yet
 _TIDY_SECONDS = 0.1
 
 
@@ -46,7 +47,7 @@ class Node:
         """Proves the bucket. Nobody knows of this node until it is `running`."""
         self.bucket = Bucket(url, min(max(settings.lease / 2, _LEAST_PATIENCE), _MOST_PATIENCE))
         lease = Lease(self.bucket, _advertised(settings, listener), listener.getsockname()[1], settings.lease)
-        charter = founding.enter(self.bucket)
+        charter = founding.enter(Bucket(url, _PATIENCE_AT_THE_START))
         path, self._premises = take_premises(home, charter.id)
         self.members = Members(self.bucket, lease, self._load)
         self.cache = Cache(path, self.bucket, self.members)
