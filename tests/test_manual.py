@@ -32,7 +32,7 @@ RUN_ELSEWHERE = {
     "# /etc/nginx/conf.d/workstead.conf": ("tests/server/test_deploying.py", 'written("workstead.conf"'),
     "ray start --head": ("tests/cluster/machines.py", 'self.start_ray(self.head, "--head"'),
     "ray start --address HEAD:6379": ("tests/cluster/machines.py", "--address={self.head.address}:6379"),
-    "workstead fleet up --bucket s3://BUCKET/PREFIX": ("tests/cluster/test_on_ray.py", 'cluster.fleet("up", *FLAGS)'),
+    "workstead fleet up --bucket s3://BUCKET/PREFIX": ("tests/cluster/test_on_ray.py", 'fleet.fleet("up", *FLAGS)'),
     "NODE      ADDRESS   STATE    URL                   WORKSPACES  RESTARTS": (
         "tests/cluster/test_on_ray.py",
         "HEADINGS",
