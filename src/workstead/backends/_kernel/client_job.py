@@ -24,7 +24,7 @@ class ClientJob(Job):
     """
 
     __slots__ = (
-        *("source", "cwd", "env", "_largest_file", "_job", "_unsent", "_reader", "_last_resort"),
+        *("source", "cwd", "env", "_largest_file", "_job", "_unsent", "_reader", "_last_resort", "_to_repeat"),
         *("cells_before", "exit_code", "died_with", "complaint", "signals", "was_forced"),
     )
 
@@ -35,6 +35,8 @@ class ClientJob(Job):
         self._job = job
         self._unsent = frames.pack(frames.CELL, cell)
         self._reader: frames.Reader | None = frames.Reader()
+        # A signal sent as the cell's turn comes can miss the interpreter, and find the client deaf already.
+        self._to_repeat: list[Callable[[], object]] = []
         self._last_resort: Timer | None = None
         self.cells_before: int | None = None  # set once the cell has started
         self.exit_code: int | None = None  # set once it has ended, and left the interpreter alive
@@ -77,13 +79,18 @@ class ClientJob(Job):
             self.was_forced = True
             send(signal.SIGKILL)
 
-        if number != signal.SIGKILL:
+        def pass_on(number: int) -> None:
+            if self.cells_before is None:
+                self._to_repeat.append(lambda: send(number))
             send(number)
+
+        if number != signal.SIGKILL:
+            pass_on(number)
         elif not self.is_killed:
             self._last_resort = Timer(GRACE_SECONDS, force)
             # SIGURG has the client kill whatever the cell started and the interrupt leaves alive.
             for gentler in (signal.SIGURG, signal.SIGCONT, signal.SIGINT):
-                send(gentler)
+                pass_on(gentler)
         if number not in NOT_FATAL:
             self.signals.append(number)
 
@@ -91,6 +98,8 @@ class ClientJob(Job):
         job = self._job
         if kind == frames.STARTED:
             self.cells_before, self.died_with = int(content), None
+            while self._to_repeat:
+                self._to_repeat.pop(0)()
         elif kind == frames.DIED:
             self.died_with = int(content)
         elif self.cells_before is None:
