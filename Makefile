@@ -23,11 +23,11 @@ lint:
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ONLY="isolate importing" runs those topics alone.
+# ONLY="isolate importing" runs those topics alone. WRITE=1 puts the figures into docs/benchmarks.md.
 bench:
 	@sh scripts/install-system.sh test
 	@sh scripts/make-venv.sh '.[all]'
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks $(if $(WRITE),--write) $(ONLY)
 
 # KILLS=100 FAULTS=10 is quicker, and SEED=1 takes another course. WEED=/path/to/weed is a SeaweedFS of your own.
 soak: soak-kills soak-fleet soak-seaweedfs

@@ -1,9 +1,11 @@
 """Time two things side by side, and lay the results out as a table."""
 
 import math
+import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 Action = Callable[[], object]
@@ -16,6 +18,7 @@ class Row(NamedTuple):
     target: float  # the most that passes: a ratio if there is a baseline, else in `unit`
     baseline: float | None = None
     baseline_name: str = ""
+    as_times_better: bool = False  # show the ratio and its target upside down
 
     @property
     def met(self) -> bool:
@@ -30,18 +33,22 @@ def compare(
     *,
     at_most: float,
     rounds: int,
-    prepare: Action = lambda: None,
+    prepare: Action | tuple[Action, Action] = lambda: None,
 ) -> Row:
-    """The medians of `rounds` calls of each, after one to warm up. `prepare` runs before every call, untimed."""
-    samples: list[tuple[Action, list[float]]] = [(ours, []), (baseline, [])]
+    """The medians of `rounds` calls of each, after one to warm up.
+
+    `prepare` runs before every call, untimed. It may be a pair: one for ours, and one for the baseline.
+    """
+    before_ours, before_baseline = prepare if isinstance(prepare, tuple) else (prepare, prepare)
+    samples: list[tuple[Action, Action, list[float]]] = [(before_ours, ours, []), (before_baseline, baseline, [])]
     for number in range(rounds + 1):
         # Taking turns to go first spreads any drift in the machine's speed over both.
-        for action, times in reversed(samples) if number % 2 else samples:
-            prepare()
+        for before, action, times in reversed(samples) if number % 2 else samples:
+            before()
             started = time.perf_counter()
             action()
             times.append((time.perf_counter() - started) * 1000)
-    our_median, baseline_median = (statistics.median(times[1:]) for _, times in samples)
+    our_median, baseline_median = (statistics.median(times[1:]) for *_, times in samples)
     return Row(name, our_median, "ms", at_most, baseline_median, baseline_name)
 
 
@@ -51,23 +58,32 @@ def check(found: object, expected: object) -> None:
         raise AssertionError(f"The benchmark expected {expected!r}, but found {found!r}.")
 
 
+def peak_megabytes() -> float:
+    """Of this process. Not from getrusage, whose peak a child inherits from its parent."""
+    [kibibytes] = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
+
+
 def table(rows: Sequence[Row]) -> str:
     """Markdown that also lines up in a terminal."""
-    header = ["Benchmark", "Workstead", "Against", "Baseline", "Ratio", "Target", "Result"]
-    body = [_cells(row) for row in rows]
+    header = ["Benchmark", "Workstead", "Against", "Baseline", "Ratio", "Target"]
+    body = [cells(row) for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     lines = [header, ["-" * width for width in widths], *body]
-    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines)
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def _cells(row: Row) -> list[str]:
+def cells(row: Row) -> list[str]:
     if row.baseline is None:
-        against = ["", "", "", f"<= {row.target:g} {row.unit}"]
+        baseline, ratio, target = "", "", f"<= {row.target:g} {row.unit}"
+    elif row.as_times_better:
+        baseline = _amount(row.baseline, row.unit)
+        ratio, target = f"{row.baseline / row.measured:.2f}x better", f">= {1 / row.target:g}x"
     else:
-        ratio = row.measured / row.baseline
-        against = [row.baseline_name, _amount(row.baseline, row.unit), f"{ratio:.2f}x", f"<= {row.target:g}x"]
-    verdict = ["none", ""] if row.target == math.inf else [against[-1], "met" if row.met else "MISSED"]
-    return [row.name, _amount(row.measured, row.unit), *against[:-1], *verdict]
+        baseline = _amount(row.baseline, row.unit)
+        ratio, target = f"{row.measured / row.baseline:.2f}x", f"<= {row.target:g}x"
+    verdict = "" if row.target == math.inf else target if row.met else f"{target} **MISSED**"
+    return [row.name, _amount(row.measured, row.unit), row.baseline_name, baseline, ratio, verdict]
 
 
 def _amount(value: float, unit: str) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import select
 import subprocess
 import sys
 import time
@@ -54,6 +55,12 @@ class Connection:
         if answer.status >= 300:
             raise AssertionError(f"{method} {path} gave {answer.status}: {content!r}")
         return content
+
+    def renew(self) -> None:
+        """Connects again if the server has hung up, as it does on a connection that is idle for a few seconds."""
+        if self._http.sock and select.select([self._http.sock], [], [], 0)[0]:
+            self._http.close()
+            self._http.connect()
 
     def close(self) -> None:
         self._http.close()

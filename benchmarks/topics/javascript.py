@@ -1,5 +1,6 @@
 """A fresh JavaScript run against starting node, and whether the workers grow."""
 
+import math
 import statistics
 import subprocess
 import time
@@ -13,6 +14,9 @@ from workstead.backends._pool import pool
 NOTES = "A line of a small file.\n" * 40
 SOURCE = "import fs from 'node:fs'; process.stdout.write(fs.readFileSync('notes.txt', 'utf8'))"
 FOR_NODE = "process.stdout.write(require('fs').readFileSync('notes.txt', 'utf8'))"  # its quickest form
+COMPUTE = """let primes = 0;
+for (let n = 2; n < 300000; n++) { let d = 2; while (d * d <= n && n % d) d++; if (d * d > n) primes++; }
+console.log(primes)"""
 
 
 def rows(scratch: Path) -> Iterator[Row]:
@@ -42,3 +46,11 @@ def rows(scratch: Path) -> Iterator[Row]:
         yield Row("The same, first in a new worker", statistics.median(in_new_worker() for _ in range(7)), "ms", 500)
         early = memory_after(99)
         yield Row("Workers' memory after 5,000 JavaScript runs", memory_after(4900), "MiB", 1.2, early, "After 100")
+        yield compare(
+            "JavaScript: count the primes below 300,000",
+            lambda: check(ws.run(COMPUTE, backend="javascript").stdout, "25997\n"),
+            "`node -e`",
+            lambda: check(subprocess.check_output(["node", "-e", COMPUTE]), b"25997\n"),
+            at_most=math.inf,
+            rounds=3,
+        )

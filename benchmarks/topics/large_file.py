@@ -3,14 +3,13 @@
 import hashlib
 import multiprocessing
 import random
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import workstead
-from benchmarks.harness import Row, check
+from benchmarks.harness import Row, check, peak_megabytes
 
 MEBIBYTES = 1024
 
@@ -51,9 +50,7 @@ def _by_import_and_export(ws: workstead.Workspace, original: Path, copy: Path) -
 def _peak_megabytes(passage: Passage, home: Path, original: Path, copy: Path) -> float:
     with workstead.open("demo", home=home) as ws:
         passage(ws, original, copy)
-    # Not getrusage, whose peak a child inherits from its parent.
-    [kibibytes] = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    return int(kibibytes) * 1024 / 1e6
+    return peak_megabytes()
 
 
 def _digest(path: Path) -> str:

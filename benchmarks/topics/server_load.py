@@ -41,14 +41,14 @@ class Agent:
             while time.monotonic() < began + seconds:
                 [kind], started = self._random.choices(list(MIX), list(MIX.values())), time.perf_counter()
                 try:
-                    self._step(connection, kind, f"{len(self.times) + 1}\n")
+                    self.step(connection, kind, f"{len(self.times) + 1}\n")
                 except (AssertionError, OSError) as error:
                     self.errors.append(str(error))
                     connection.close()
                 self.times.append((kind == "python", (time.perf_counter() - started) * 1000))
                 time.sleep(PAUSE)
 
-    def _step(self, connection: Connection, kind: str, mark: str) -> None:
+    def step(self, connection: Connection, kind: str, mark: str) -> None:
         def run(source: str, expected: str = "") -> None:
             result = json.loads(connection.send("POST", f"{self.name}/runs", {"source": source}))
             check((result["status"], result["exit_code"], result["stdout"]), ("completed", 0, expected))
@@ -80,15 +80,19 @@ def rows(scratch: Path) -> Iterator[Row]:
     yield from _crowd(scratch / "half", 500, SECONDS / 5)  # what a machine that falls behind can keep up with
 
 
+def save_template(home: Path, project: int) -> None:
+    with workstead.open(f"p{project}/origin", home=home) as origin:
+        for path, text in ({f"src/m{number}.py": SOURCE for number in range(20)} | Agent(project).files).items():
+            origin.fs.write_text(path, text)
+        origin.save_template("base")
+
+
 def _crowd(home: Path, size: int, seconds: float) -> Iterator[Row]:
     agents = [Agent(number) for number in range(size)]
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))  # a connection for each agent
     for project in range(PROJECTS):
-        with workstead.open(f"p{project}/origin", home=home) as origin:
-            for path, text in ({f"src/m{number}.py": SOURCE for number in range(20)} | agents[0].files).items():
-                origin.fs.write_text(path, text)
-            origin.save_template("base")
+        save_template(home, project)
     with serving(home) as server, ThreadPoolExecutor(size) as threads:
         with closing(Connection(server)) as connection:
             for agent in agents:
