@@ -69,6 +69,23 @@ def test_sed_reads_the_text_of_a_i_and_c_as_gnu_does(twins):
     hold_to_bash(twins, commands, examples=20)
 
 
+def test_the_seds_that_need_no_engine_answer_as_gnu_does(twins):
+    addresses = ["", "", "1", "2", "$", "2,3", "3,2", "2,$", "$,1", "$,+1", "2,+1", "99", "99,$", "2,99", "2 "]
+    old, new = ["a", "a", "b", "ab", " ", "é", "a+", "(a)", "]", "a|b", "{"], ["", "X", "aa", "é", ".*", "$1", "["]
+    substitution = st.builds(str.join, forms.pick("/|#,"), st.tuples(*map(forms.pick, ("s", old, new, ["", "g"]))))
+    script = forms.concatenated(addresses, substitution | forms.pick("dp"))
+    options = forms.pick(["-e", "-n", "-i", "-E", "-ni"])
+    commands = st.builds(lambda *words: shlex.join(["sed", *words]), options, script, forms.file)
+    hold_to_bash(twins, commands, examples=20)
+
+
+def test_sed_in_place_moves_the_time_of_its_folder(ws):
+    ws.fs.write_text("d/f", "a\n")
+    ws.fs.utime("d", 1000)
+    assert ws.run("sed -i s/a/b/ d/f").backend == "shell"
+    assert ws.fs.stat("d").mtime > 1000
+
+
 def test_numbers_sort_as_gnu_sorts_them(twins):
     sorts = forms.pick(["-n", "-rn", "-nr"])
     hold_to_bash(twins, st.builds("sort {} <<E\n{}E".format, sorts, forms.counted_lines), examples=5)

@@ -46,8 +46,10 @@ def test_a_projects_requests_in_progress_are_bounded_in_number_and_in_bytes(serv
 
     assert put(A, bearer(secret), large * 5) == 204
     with ExitStack() as held:
-        held.enter_context(half_sent(server, "POST", f"{A}/runs", "Content-Length: 600000", token=secret))
-        eventually(lambda: put(A, bearer(secret), iter([large])) == 429)
+        headers = "Content-Length: 600000", "Expect: 100-continue"
+        begun = held.enter_context(half_sent(server, "POST", f"{A}/runs", *headers, token=secret))
+        assert begun.recv(12) == b"HTTP/1.1 100"  # so it has been admitted, and its body is awaited
+        assert put(A, bearer(secret), iter([large])) == 429
         assert (put(A, bearer(secret), b"small"), put(B, calm, large)) == (204, 204)
         for _ in range(2):
             held.enter_context(server.http.stream("GET", f"{A}/audit/events", headers=bearer(secret)))

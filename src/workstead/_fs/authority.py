@@ -13,7 +13,7 @@ from workstead._policy.refusals import RefusedError, denied_by_gate, run_too_lar
 from workstead._policy.rules import SETTING, UNLIMITED, Rules
 from workstead._store import Delta, Store, Tree
 
-_WATCHED = ("gated", "mounts", SETTING)
+_WATCHED = ("backends", "gated", "mounts", SETTING)
 _FRESH_SECONDS = 0.05
 _MOST_DENIALS = 100  # of one step, on record
 _MOST_NOTICES = 10
@@ -29,6 +29,7 @@ class Authority:
         self.gate = gate
         self.rules = Rules()
         self.mounts: object = None
+        self.backends: object = None
         self._gated = False
         self._seen: list[tuple[str, str]] = []
         self._seen_at = 0.0
@@ -39,7 +40,7 @@ class Authority:
             if (seen := self.store.settings_text(_WATCHED)) != self._seen:
                 stored = {key: json.loads(value) for key, value in seen}
                 self.rules, self.mounts = Rules(stored.get(SETTING)), stored.get("mounts")
-                self._gated, self._seen = bool(stored.get("gated")), seen
+                self.backends, self._gated, self._seen = stored.get("backends"), bool(stored.get("gated")), seen
 
     def refresh_if_old(self) -> None:
         if time.monotonic() - self._seen_at > _FRESH_SECONDS:

@@ -72,10 +72,19 @@ class Execution:
         is_gated = self._ledger.authority.gate.present
         self._admission = Admission(request, run._input.given, self._planner, self._warden) if is_gated else None
 
-    def register(self) -> None:
+    def announce(self) -> None:
+        """Before anyone knows its id."""
+        with self._run._ended_by_failure():
+            self._register()
+
+    def launch(self) -> None:
+        self.announce()
+        with self._run._ended_by_failure():
+            threading.Thread(target=self.perform, name=f"workstead-run-{self._run.id}", daemon=True).start()
+
+    def _register(self) -> None:
         """Leave a trace, so that the run reads as `lost` if this process dies."""
-        if not self._registered:
-            self._registered = record_start(self._ledger, self._started)
+        self._registered = self._registered or record_start(self._ledger, self._started)
 
     def perform(self) -> None:
         """Finish the run with a result, or with the error that kept it from starting."""
@@ -121,7 +130,7 @@ class Execution:
         plan, files = self._plan, self._request.secret_files
         self._started = started_record(self._run.id, self._request.source, ledger.actor, plan.backend.id)
         if plan.fallback is None:  # a speculative attempt that is cut short has, by design, never happened
-            self.register()
+            self._register()
         if getattr(plan.backend, "_bash", None) == "real":  # the container looks after the rest itself
             ledger.authority.refresh()
         else:

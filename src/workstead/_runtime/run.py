@@ -3,6 +3,7 @@
 import signal as signals
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from workstead._errors import InvalidArgumentError
 from workstead._runtime.input import Input
@@ -101,6 +102,14 @@ class Run:
                 self._when_done.append(callback)
                 return
         callback()
+
+    @contextmanager
+    def _ended_by_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._finish(error)
+            raise
 
     def _finish(self, outcome: Result | BaseException) -> None:
         self._input.abandon()

@@ -95,7 +95,7 @@ class Runtime:
             self._recent[run.id] = run
             while len(self._recent) > self._handles_kept:
                 self._recent.popitem(last=False)
-        self._launch(run, execution)
+        execution.launch()
         return run
 
     def get(self, id: str) -> Run:
@@ -124,14 +124,6 @@ class Runtime:
         """Raises now what `result` would later."""
         self._ledger.authority.refresh()
         self._ledger.authority.require_gate("run", source)
-
-    def _launch(self, run: Run, execution: Execution) -> None:
-        try:
-            execution.register()  # before anyone knows its id
-            threading.Thread(target=execution.perform, name=f"workstead-run-{run.id}", daemon=True).start()
-        except BaseException as error:
-            run._finish(error)
-            raise
 
     def _run(self, *options: Any) -> Result:
         """`exec(...).result()` on the caller's own thread, since starting another costs as much as a small command."""

@@ -37,6 +37,7 @@ from workstead._server.routes import (
     workspaces,
 )
 from workstead._server.service import Service
+from workstead._server.shortcuts import Shortcuts
 from workstead._wire.failures import refusal
 
 # The router tries them in order, so the most used come first.
@@ -75,6 +76,7 @@ def build(service: Service) -> FastAPI:
         finally:
             tidying.cancel()
             await service.residents.close_all()
+            await service.turns.threads.finish()
 
     app = _App(
         title="Workstead",
@@ -90,6 +92,7 @@ def build(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _refused_by_framework, RequestValidationError: _invalid},
     )
     app.state.service = service
+    app.add_middleware(Shortcuts, routers=[module.router for module in _ROUTERS])
     app.add_middleware(Gatekeeper, service=service)
     app.add_middleware(E2bDoor, service=service)
     if service.node:

@@ -5,10 +5,10 @@ import threading
 import time
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from typing import Generic, TypeVar
 
+from workstead._server.threads import Threads
 from workstead._wire.failures import refusal
 
 _T = TypeVar("_T")
@@ -74,8 +74,8 @@ class Loads:
 class Turns:
     """Runs blocking work. A project's work queues behind its own, and never behind another's."""
 
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="workstead-server")
+    def __init__(self, most_runs: int) -> None:
+        self.threads = Threads(_THREADS + most_runs)  # a run may keep the thread that started it
         self._queues: dict[str, asyncio.Semaphore] = {}
         self._present = Counter[str]()
 
@@ -101,7 +101,7 @@ class Turns:
 
     def at_once(self, work: Callable[[], _T]) -> "asyncio.Future[_T]":
         """For what frees resources, and so must not queue."""
-        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+        return self.threads.run(work)
 
 
 class Places(Generic[_T]):

@@ -51,8 +51,8 @@ class Hosted(Workspace):
 
     def is_outdated(self) -> bool:
         """Whether anyone, in any process, has changed the settings that are read only on opening."""
-        ledger = self._ledger
-        return [*map(ledger.store.setting, ("backends", "mounts"))] != [self._stored_backends, ledger.mount_settings]
+        (authority := self._ledger.authority).refresh()
+        return (authority.backends, authority.mounts) != (self._stored_backends, self._ledger.mount_settings)
 
     @property
     def has_runs(self) -> bool:

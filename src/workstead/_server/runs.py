@@ -91,7 +91,7 @@ class Runs:
         except BaseException:
             end_turn()
             raise
-        kept.run._call_when_done(on_the_loop(end_turn))
+        kept.run._call_when_done(end_turn if kept.run.done else on_the_loop(end_turn))
         return kept
 
     def admit(self, name: Name, occupant: Occupant, run: Run, request: Request) -> None:

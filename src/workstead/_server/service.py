@@ -49,7 +49,7 @@ class Service:
         self.tokens = Tokens(node.tokens if node else self.layout.shelf, admin_secret)
         self.rates = Rates(settings.rate)
         self.loads = Loads(settings.project_requests, settings.project_bodies)
-        self.turns = Turns()
+        self.turns = Turns(settings.max_runs)
         self.runs = Runs(settings.max_runs, settings.project_runs)
         self.containers = Places[Tenant](
             "containers", settings.max_containers, settings.project_containers, lambda tenant: not tenant.stopped

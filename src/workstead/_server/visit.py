@@ -1,8 +1,8 @@
 """One request's caller, and its way to the workspace that the path names."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -22,6 +22,7 @@ from workstead._wire.failures import refusal
 from workstead._wire.tokens import Token
 
 _T = TypeVar("_T")
+_U = TypeVar("_U")
 
 WORKSPACE = "/v1/workspaces/{project}/{name}"
 _TRUSTED_SECONDS = 1.0  # for how long a request that is still going does without a new look at its token
@@ -32,6 +33,10 @@ class Body(BaseModel):
     """A misspelt field is an error, and not an option that silently does nothing."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _OutdatedError(Exception):
+    pass
 
 
 class Caller:
@@ -83,8 +88,33 @@ class Visit(Caller):
             return await self.service.turns.at_once(partial(copy_context().run, work))
 
     async def do(self, need: Need, work: Callable[[Hosted], _T]) -> _T:
+        return await self._with_workspace(need, work, self.work)
+
+    async def do_and_go_on(self, need: Need, work: Callable[[Hosted], tuple[_T, Callable[[], None]]]) -> _T:
+        """`work` also gives what its thread does next, which holds neither the project's turn nor the workspace."""
+
+        async def on_a_thread(work: Callable[[], tuple[_T, Callable[[], None]]]) -> _T:
+            async with self.service.turns.turn(self.name.project):
+                self.require_token_in_force()
+                return await self.service.turns.threads.run_and_go_on(partial(copy_context().run, work))
+
+        return await self._with_workspace(need, work, on_a_thread)
+
+    async def _with_workspace(
+        self, need: Need, work: Callable[[Hosted], _U], on_a_thread: Callable[[Callable[[], _U]], Awaitable[_T]]
+    ) -> _T:
+        """The thread that does the work checks the workspace's settings first, which spares a trip to another."""
+
+        def if_up_to_date() -> _U:
+            if ws.is_outdated():
+                raise _OutdatedError
+            return work(ws)
+
+        with suppress(_OutdatedError):
+            async with self.lease(need, up_to_date=False) as ws:
+                return await on_a_thread(if_up_to_date)
         async with self.lease(need) as ws:
-            return await self.work(lambda: work(ws))
+            return await on_a_thread(partial(work, ws))
 
     async def inspect(self, read: Callable[[str], _T]) -> _T:
         """Call one of the home's methods that do not wake it, once the records held in memory have been saved."""

@@ -178,8 +178,6 @@ class RemoteFiles:
         text = name.decode(errors="surrogateescape")
         if not text.isprintable():
             self._meet("a file name holds control characters or bytes that are not UTF-8")
-        if self._guard:
-            self._meet(self._guard.check_name(name))
         shown = text.translate(_DISGUISE).encode()
         if shown != name and not self.notices:
             self.notices.append("The shell isolate shows bytes of file names that are not UTF-8 as other characters.")

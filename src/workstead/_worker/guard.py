@@ -10,10 +10,10 @@ Watch = tuple[tuple[str, ...], tuple[str, ...] | None, bool]  # needs, needles, 
 Conditions = tuple[dict[bytes, bytes], Watch | None, set[str], set[str]]
 
 INPUT, OUTPUT = b"/.held-input", b"/.held-output"
-_MOST_OUTPUT = 1_000_000  # find and ls cut theirs short, a little past this
+_MOST_OUTPUT = 1_000_000  # the engine cuts some programs' output short, a little past this
 _DEEPEST = 60  # the engine refuses paths that Linux takes
 # The only characters beyond ASCII that may pass for ASCII letters when case is ignored.
-_LOOKALIKES = {"\u0130".encode(): b"i", "\u0131".encode(): b"i", "\u017f".encode(): b"s", "\u212a".encode(): b"k"}
+LOOKALIKES = {"\u0130".encode(): b"i", "\u0131".encode(): b"i", "\u017f".encode(): b"s", "\u212a".encode(): b"k"}
 
 
 class Guard:
@@ -41,9 +41,6 @@ class Guard:
             return "it names a file where a directory is expected"
         return None if mode & 0o7400 == 0o400 else "it meets a file with unusual permissions"
 
-    def check_name(self, name: bytes) -> str | None:
-        return "a file name has a letter with unusual cases" if any(odd in name for odd in _LOOKALIKES) else None
-
     def check_content(self, data: bytes) -> str | None:
         flaw = self._watch and _flaw(data, *self._watch)
         return f"it reads data that {flaw}" if flaw else None
@@ -62,7 +59,7 @@ def _flaw(data: bytes, needs: tuple[str, ...], needles: tuple[str, ...] | None, 
         return None
     if needles is not None and not has_any(data, needles, ignore_case):
         return None
-    if b"\0" in data or not _is_utf8(data):
+    if b"\0" in data or not is_utf8(data):
         return "is not UTF-8 text"
     if "ascii" in needs:
         others = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
@@ -76,7 +73,7 @@ def has_any(data: bytes, needles: tuple[str, ...], ignore_case: bool) -> bool:
         return any(needle.encode() in data for needle in needles)
     data = data.lower()
     if not data.isascii():
-        for odd, letter in _LOOKALIKES.items():
+        for odd, letter in LOOKALIKES.items():
             data = data.replace(odd, letter) if odd[:1] in data else data
     return any(needle.lower().encode() in data for needle in needles)
 
@@ -86,7 +83,7 @@ def _starts_with_a_count(line: bytes) -> bool:
     return number.isdigit() and len(number) < 15
 
 
-def _is_utf8(data: bytes) -> bool:
+def is_utf8(data: bytes) -> bool:
     try:
         data.decode()
     except UnicodeDecodeError:

@@ -1,6 +1,7 @@
 """The forms of find: tests of names and types, joined in the usual ways, and a final `-exec`."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 from workstead._runtime.router.form import Call, is_count, is_glob, shown
 from workstead._runtime.router.launchers import ITEM, inherit_for_items
@@ -20,9 +21,7 @@ def check_find(call: Call) -> None:
         raise call.unproved("with so many arguments")
     if "-exec" in call.operands:
         _check_exec(call)
-    words = list(call.operands)
-    while words and not words[0].startswith(("-", "!", "(", ")", ",")):
-        call.paths.append(words.pop(0))
+    call.paths, words = split_roots(call.operands)
     while len(words) > 1 and words[0] in DEPTHS and is_count(words[1]):
         del words[:2]
     call.walks = True
@@ -44,6 +43,12 @@ def check_find(call: Call) -> None:
             raise call.unproved(f"with {shown(word)} there")
     if open_groups or wants_test:
         raise call.unproved("with an unfinished expression")
+
+
+def split_roots(words: list[str]) -> tuple[list[str], list[str]]:
+    """The places to search, and the words after them."""
+    roots = list(takewhile(lambda word: not word.startswith(("-", "!", "(", ")", ",")), words))
+    return roots, words[len(roots) :]
 
 
 def _check_exec(call: Call) -> None:

@@ -11,7 +11,7 @@ def check_bare(call: Call) -> None:
         raise call.unproved("with arguments")
 
 
-def check_cat(call: Call) -> None:
+def check_reads(call: Call) -> None:
     call.read_files()
 
 
@@ -44,10 +44,6 @@ def check_head_or_tail(call: Call) -> None:
 def check_ls(call: Call) -> None:
     call.paths = call.operands
     call.walks = True
-
-
-def check_nl(call: Call) -> None:
-    call.read_files(TEXT, NO_CR)
 
 
 def check_printf(call: Call) -> None:

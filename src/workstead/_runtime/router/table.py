@@ -20,7 +20,7 @@ PROGRAMS = {
     ),
     "basename": Program(programs.check_name_part, None, forms="One name, and perhaps a suffix", ours=True),
     "bash": Program(launchers.check_bash, None, forms="`-c` with a script that is on this list", ours=True),
-    "cat": Program(programs.check_cat, "-A -n", ours=True),
+    "cat": Program(programs.check_reads, "-A -n", ours=True),
     "cd": Program(programs.check_cd, None, forms="One directory", ours=True, builtin=True),
     "chmod": Program(programs.check_chmod, None, forms="Modes such as `644`, `+x` and `go-w`", ours=True),
     "cp": Program(programs.check_source_and_target, "-r", aliases={"-R": "-r"}, ours=True),
@@ -43,6 +43,7 @@ PROGRAMS = {
         None,
         forms="`-maxdepth -mindepth -name -iname -path`, `-type` with `f` or `d`, joined by `! -not -a -o` and "
         "parentheses; a final `-exec` of a command that is on this list",
+        ours=True,
     ),
     "git": Program(check_git, None, forms="The forms in [Git](git.md#commands), less `init` and remotes", ours=True),
     "grep": Program(
@@ -59,11 +60,18 @@ PROGRAMS = {
             "--exclude-dir": is_glob,
         },
     ),
-    "head": Program(programs.check_head_or_tail, valued={"-n": is_positive, "-c": is_positive}, aliases={"-NUM": "-n"}),
+    "head": Program(
+        programs.check_head_or_tail, valued={"-n": is_positive, "-c": is_positive}, aliases={"-NUM": "-n"}, ours=True
+    ),
     "ls": Program(programs.check_ls, "-1 -A -F -R -S -a -d -h -l -r -t", ours=True),
     "mkdir": Program(programs.check_changes, "-p"),
     "mv": Program(programs.check_source_and_target, "-f", ours=True),
-    "nl": Program(programs.check_nl, valued={"-b": lambda style: style in ("a", "t")}, forms="the styles `a` and `t`"),
+    "nl": Program(
+        programs.check_reads,
+        valued={"-b": lambda style: style in ("a", "t")},
+        forms="the styles `a` and `t`",
+        ours=True,
+    ),
     "printf": Program(programs.check_printf, None, forms=r"`%s`, `%%`, `\n`, `\t` and `\\`", ours=True, builtin=True),
     "pwd": Program(programs.check_bare, None, ours=True),
     "rm": Program(programs.check_rm, "-f -r", aliases={"-R": "-r"}),
@@ -81,6 +89,7 @@ PROGRAMS = {
         valued={"-n": lambda count: is_positive(count.removeprefix("+")), "-c": is_positive},
         aliases={"-NUM": "-n"},
         forms="`-n +NUM`",
+        ours=True,
     ),
     "tee": Program(programs.check_tee, "-a", ours=True),
     "test": Program(programs.check_test, None, forms=_FILE_TEST, ours=True, builtin=True),

@@ -2,9 +2,10 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
@@ -13,6 +14,7 @@ from pydantic import Base64Bytes, Field
 
 from workstead._errors import InvalidArgumentError, NotFoundError
 from workstead._home.names import Name
+from workstead._runtime.execution import Execution
 from workstead._runtime.input import PIPE
 from workstead._runtime.records import started_record
 from workstead._server import replies
@@ -88,10 +90,13 @@ async def start_run(
     follower = Follower(last_event_id) if EVENT_STREAM in request.headers.get("accept", "") else None
     # The id comes from the key, so that history itself remembers it, through restarts too.
     id = None if idempotency_key is None else id_for(idempotency_key)
+    starting: Callable[[], Awaitable[Kept]]
+    if follower or wait is not None:
+        starting = partial(visit.do, "write", lambda ws: start(visit, ws, body, id, follower))
+    else:
+        starting = partial(visit.do_and_go_on, "write", lambda ws: _start_here(visit, ws, body, id))
     async with nullcontext() if id is None else _keyed.setdefault((visit.name, id), asyncio.Lock()):
-        kept = await visit.service.runs.in_turn(
-            visit.name.project, lambda: visit.do("write", lambda ws: start(visit, ws, body, id, follower))
-        )
+        kept = await visit.service.runs.in_turn(visit.name.project, starting)
     if follower:
         return Streamed(_events(visit, kept, follower))
     answer = await _answer(visit, kept, wait)
@@ -101,9 +106,29 @@ async def start_run(
 
 
 def start(visit: Visit, ws: Hosted, body: NewRun, id: str | None, follower: Follower | None) -> Kept:
+    kept, execution = _prepare(visit, ws, body, id)
+    if execution:
+        if follower:  # before there is any output to miss
+            follower.join(kept)
+        execution.launch()
+    return kept
+
+
+def _start_here(visit: Visit, ws: Hosted, body: NewRun, id: str | None) -> tuple[Kept, Callable[[], None]]:
+    """For a caller who waits for the end. The run takes this thread, since another costs as much as a small command."""
+    kept, execution = _prepare(visit, ws, body, id)
+    if execution is None:
+        return kept, lambda: None
+    if id:  # the caller knows it, and may ask for it after a crash
+        execution.announce()
+    return kept, execution.perform
+
+
+def _prepare(visit: Visit, ws: Hosted, body: NewRun, id: str | None) -> tuple[Kept, Execution | None]:
+    """With no execution if it is a run that was asked for before."""
     fingerprint = None if id is None else hashlib.sha256(dumps(dict(body))).digest()
     if id and (earlier := _earlier(visit, ws, id, body.source, fingerprint)):
-        return earlier
+        return earlier, None
     given = [each for each in (body.stdin, body.stdin_base64, PIPE if body.open_stdin else None) if each is not None]
     if len(given) > 1:
         raise InvalidArgumentError("Give only one of stdin, stdin_base64 and open_stdin.")
@@ -113,10 +138,7 @@ def start(visit: Visit, ws: Hosted, body: NewRun, id: str | None, follower: Foll
     run, execution = ws.runtime._prepare(body.source, *options, secrets or None, None, id)
     kept = visit.service.runs.find(visit.name, run.id) or Kept(run, visit.occupant)
     kept.fingerprint = fingerprint
-    if follower:  # before there is any output to miss
-        follower.join(kept)
-    ws.runtime._launch(run, execution)
-    return kept
+    return kept, execution
 
 
 def _earlier(visit: Visit, ws: Hosted, id: str, source: str, fingerprint: bytes | None) -> Kept | None:
