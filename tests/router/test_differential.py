@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from router import forms
 from workstead._runtime.router.table import PROGRAMS
+from workstead.backends._shell import sieve
 
 EFFORT = int(os.environ.get("WORKSTEAD_FUZZ", "1"))
 HELD_HERE = PROGRAMS.keys() - {"git"}  # tests/git/test_differential.py holds each of its options to real git
@@ -84,6 +85,15 @@ def test_sed_in_place_moves_the_time_of_its_folder(ws):
     ws.fs.utime("d", 1000)
     assert ws.run("sed -i s/a/b/ d/f").backend == "shell"
     assert ws.fs.stat("d").mtime > 1000
+
+
+def test_a_search_that_takes_several_batches_reads_as_one(twins, monkeypatch):
+    monkeypatch.setattr(sieve, "_MOST_FILES", 2)
+    texts = [b"one\nkey 1\ntwo\n", b"key\n", b"none\n", b"key x\n", b"a\nb\nkey 2\n"]
+    twins.plant({f"d/{number}": (text, 0o644) for number, text in enumerate(texts)})
+    for options in ("-n", "-l", "-q", "-A1", "-h -B1", "-l -C1", "-m1"):
+        for pattern in ("key", "'key [12]'", "'key [34]'"):
+            assert twins.compare(f"grep -r {options} {pattern} d") == "shell"
 
 
 def test_numbers_sort_as_gnu_sorts_them(twins):

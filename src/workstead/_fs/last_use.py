@@ -14,6 +14,11 @@ _last: tuple[Path | None, float] = (None, 0.0)
 _looking = threading.Lock()  # or one look would take another for a run
 
 
+def has_left_running(folder: Path) -> bool:
+    """Most workspaces never have, and asking costs a fraction of an exception."""
+    return os.access(f"{folder}/{LEFT_RUNNING}", os.F_OK)
+
+
 def note_use(folder: Path) -> None:
     """Cheap enough for every file call, and every piece of a port's traffic."""
     global _last
@@ -21,19 +26,19 @@ def note_use(folder: Path) -> None:
     if _last[0] is folder and now - _last[1] < _PAUSE_SECONDS:
         return
     _last = (folder, now)
-    try:
-        os.utime(f"{folder}/{LEFT_RUNNING}")
-    except OSError:
-        return
+    if has_left_running(folder):
+        with suppress(OSError):
+            os.utime(f"{folder}/{LEFT_RUNNING}")
 
 
 @contextmanager
 def in_use(folder: Path) -> Iterator[None]:
     """For the length of a run, however quiet. It is a lock, so that it ends with a process that dies."""
     fd = None
-    with suppress(OSError):
-        fd = os.open(f"{folder}/{LEFT_RUNNING}", os.O_RDONLY)
-        fcntl.flock(fd, fcntl.LOCK_SH)
+    if has_left_running(folder):
+        with suppress(OSError):
+            fd = os.open(f"{folder}/{LEFT_RUNNING}", os.O_RDONLY)
+            fcntl.flock(fd, fcntl.LOCK_SH)
     try:
         yield
     finally:

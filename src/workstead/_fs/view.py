@@ -4,7 +4,6 @@ A path is walked one name at a time, as the kernel walks it, in a namespace that
 A link's target is a path in that same namespace, so no link can lead to the host.
 """
 
-import copy
 import errno
 import io
 import posixpath
@@ -66,8 +65,8 @@ class View:
 
     def starting_at(self, cwd: AnyPath) -> Self:
         """The same view, in which relative paths start somewhere else."""
-        view = copy.copy(self)
-        view._cwd = to_bytes(cwd)
+        view = object.__new__(type(self))  # `copy.copy` costs as much as resolving a path
+        vars(view).update(vars(self), _cwd=to_bytes(cwd))
         return view
 
     def locate(self, path: AnyPath, *, follow: bool = True, make_parents: bool = False) -> Spot:

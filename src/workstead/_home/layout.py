@@ -78,9 +78,7 @@ class Layout:
         """Make a workspace whole, or not at all. Returns False if someone else made it first."""
         folder = self.folder(name)
         make_private(folder.parent)
-        with self.workbench() as bench:
-            draft = bench / "new"
-            draft.mkdir(0o700)
+        with self.workbench() as draft:
             write_database(draft / DATABASE)
             sync(draft)
             try:

@@ -12,7 +12,7 @@ class FileLock:
     """A `flock` on a file of its own: closing any descriptor of a database would drop SQLite's locks."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path = os.fspath(path)
         self._fd: int | None = None
 
     @property
@@ -52,6 +52,8 @@ class FileLock:
 
     def is_taken(self) -> bool:
         """Whether anyone holds it exclusively now."""
+        if not os.access(self._path, os.F_OK):  # most never exist, and an exception costs several times this
+            return False
         try:
             fd = os.open(self._path, os.O_RDONLY)
         except FileNotFoundError:

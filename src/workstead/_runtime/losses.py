@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from workstead._fs.last_use import LEFT_RUNNING
+from workstead._fs.last_use import LEFT_RUNNING, has_left_running
 from workstead._fs.last_use import note_use as note_use
 from workstead._host.locks import FileLock
 
@@ -41,7 +41,7 @@ class Note:
 def take(folder: Path) -> list[str]:
     """The notes that have come true. Each is given out once."""
     try:
-        names = os.listdir(f"{folder}/{LEFT_RUNNING}")
+        names = os.listdir(f"{folder}/{LEFT_RUNNING}") if has_left_running(folder) else []
     except OSError:
         return []
     if names:

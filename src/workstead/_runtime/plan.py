@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import NamedTuple, cast
 
 from workstead._errors import InvalidArgumentError, NotFoundError, UnavailableError
@@ -168,8 +167,8 @@ class Planner:
 def _installed_programs(tree: Tree, folder: str) -> set[str] | None:
     """The names among the agent's own programs, or None if that cannot be told."""
     node = tree.root
-    for name in PurePosixPath(folder).parts[1:]:
-        if (found := tree.lookup(node, os.fsencode(name))) is None:
+    for name in (name for name in os.fsencode(folder).split(b"/") if name not in (b"", b".")):
+        if (found := tree.lookup(node, name)) is None:
             return set()
         if not (node := found).is_dir:
             return None

@@ -89,7 +89,8 @@ class Runtime:
         `pty=True`, or `pty=(rows, columns)`, runs it on a terminal in the container: all its output is `stdout`,
         and unless `stdin` is given, its input stays open for `run.write`.
         """
-        self._require_gate(source)
+        self._ledger.authority.refresh()
+        self._ledger.authority.require_gate("run", source)  # raises now what `result` would later
         run, execution = self._prepare(source, backend, cwd, env, stdin, args, timeout, pty, secret_files, on_output)
         with self._lock:
             self._recent[run.id] = run
@@ -119,11 +120,6 @@ class Runtime:
         """Where `auto` would start this command now, and why. Nothing runs."""
         plan = self._planner.plan(Request.checked(source, "auto", "/workspace", env, None, None), has_input=False)
         return Route(plan.backend.id, plan.reason)
-
-    def _require_gate(self, source: str) -> None:
-        """Raises now what `result` would later."""
-        self._ledger.authority.refresh()
-        self._ledger.authority.require_gate("run", source)
 
     def _run(self, *options: Any) -> Result:
         """`exec(...).result()` on the caller's own thread, since starting another costs as much as a small command."""

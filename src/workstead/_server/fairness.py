@@ -4,8 +4,8 @@ import asyncio
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Generic, TypeVar
 
 from workstead._server.threads import Threads
@@ -71,33 +71,50 @@ class Loads:
                 del self._requests[project], self._bytes[project]
 
 
+class _Line:
+    """A project's requests that have a thread, or are waiting for one. It is among `lines` while there are any."""
+
+    def __init__(self, project: str, lines: dict[str, "_Line"]) -> None:
+        self._project = project
+        self._lines = lines
+        self._present = 0
+        self._room = asyncio.Semaphore(_THREADS_A_PROJECT)
+
+    async def __aenter__(self) -> None:
+        if self._present >= _WAITING_A_PROJECT:
+            raise refusal("rate_limited", f"The project {self._project} has too many requests waiting. Slow down.")
+        self._lines[self._project] = self
+        self._present += 1
+        try:
+            await self._room.acquire()
+        except BaseException:
+            self._leave()
+            raise
+
+    async def __aexit__(self, *error: object) -> None:
+        self._room.release()
+        self._leave()
+
+    def _leave(self) -> None:
+        self._present -= 1
+        if not self._present:
+            del self._lines[self._project]
+
+
 class Turns:
     """Runs blocking work. A project's work queues behind its own, and never behind another's."""
 
     def __init__(self, most_runs: int) -> None:
         self.threads = Threads(_THREADS + most_runs)  # a run may keep the thread that started it
-        self._queues: dict[str, asyncio.Semaphore] = {}
-        self._present = Counter[str]()
+        self._lines: dict[str, _Line] = {}
 
     async def take(self, project: str, work: Callable[[], _T]) -> _T:
         async with self.turn(project):
             return await self.at_once(work)
 
-    @asynccontextmanager
-    async def turn(self, project: str) -> AsyncIterator[None]:
-        """For work that finds its own thread."""
-        if self._present[project] >= _WAITING_A_PROJECT:
-            raise refusal("rate_limited", f"The project {project} has too many requests waiting. Slow down.")
-        if project not in self._queues:
-            self._queues[project] = asyncio.Semaphore(_THREADS_A_PROJECT)
-        self._present[project] += 1
-        try:
-            async with self._queues[project]:
-                yield
-        finally:
-            self._present[project] -= 1
-            if not self._present[project]:
-                del self._present[project], self._queues[project]
+    def turn(self, project: str) -> AbstractAsyncContextManager[None]:
+        """For work that finds its own thread. Enter it at once."""
+        return self._lines.get(project) or _Line(project, self._lines)
 
     def at_once(self, work: Callable[[], _T]) -> "asyncio.Future[_T]":
         """For what frees resources, and so must not queue."""

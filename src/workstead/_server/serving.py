@@ -19,6 +19,7 @@ import uvicorn
 from workstead._errors import InvalidArgumentError, UnavailableError
 from workstead._home.layout import Layout, valid_names_in
 from workstead._server.app import build
+from workstead._server.protocol import Http, behind_proxies
 from workstead._server.service import Service
 from workstead._server.settings import Settings
 from workstead._server.tokens import is_root
@@ -99,7 +100,9 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         super().__init__(
             uvicorn.Config(
-                build(service),
+                behind_proxies(build(service), os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1")),
+                http=Http,
+                proxy_headers=False,
                 log_config=None,
                 access_log=False,
                 server_header=False,

@@ -27,6 +27,7 @@ _ID = re.compile(r"[0-9a-f]{16}")
 class Tokens:
     def __init__(self, shelf: Shelf, admin_secret: str | None = None) -> None:
         self._shelf = shelf
+        self._admin = Token("environment", "admin", admin=True)
         self._admin_digest = admin_secret and _digest(admin_secret)
 
     def create(
@@ -89,7 +90,7 @@ class Tokens:
     def _by_digest(self, digest: str, *, may_be_stored: bool = True) -> Token:
         """Or by as much of its start as is given."""
         if self._admin_digest and hmac.compare_digest(digest, self._admin_digest[: len(digest)]):
-            return Token("environment", "admin", admin=True)
+            return self._admin
         saved = self._load(digest[:16]) if may_be_stored else None
         if saved is None or not hmac.compare_digest(digest, saved[0][: len(digest)]):
             raise refusal("unauthorized", "The server does not know this token, or it was revoked. Get a new one.")

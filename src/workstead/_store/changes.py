@@ -4,7 +4,6 @@ A change says what a row is now, or that it is gone, and not what was done to it
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -76,10 +75,9 @@ def touch_everything(database: Database, touched: Callable[..., None]) -> None:
 
 def build(path: Path, name: str, below: Sequence[Database], changes: Iterable[Change]) -> None:
     """Write a database at a path that nobody else knows yet. It is a cache, and so is not synced."""
-    schema.create(path, name)
-    with closing(Database(path, name)) as database:
-        database.script("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000")
-        with database.transaction(durable=False):
+    with schema.drafted(path, name) as database:
+        database.script("PRAGMA cache_size = -32000")
+        with database.transaction():
             for change in changes:
                 _make([database, *below], change)
         database.script("PRAGMA journal_mode = WAL")

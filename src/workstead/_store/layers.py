@@ -4,7 +4,6 @@ import hashlib
 import re
 import weakref
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -79,16 +78,14 @@ def open_layers(folder: Path, digests: Sequence[str], name: str) -> list[Databas
 def write_layer(path: Path, tree: Tree, below: Sequence[Database], touched: Touched | None) -> None:
     """Write a layer that turns `below` into `tree`, which differ at most in `touched`. None is the whole tree."""
     name = tree.layers[0].name
-    schema.create(path, name)
-    with closing(Database(path, name)) as layer:
-        layer.script("PRAGMA journal_mode = OFF")  # nobody sees it unless it is finished
+    with schema.drafted(path, name) as layer:
         stage = Stage(Tree([layer, *below], 0))
         if touched is None:
             _stage_everything(stage, tree)
         else:
             _stage_differences(stage, tree, touched)
         source = Chunks(tree.layers)
-        with layer.transaction(durable=False):
+        with layer.transaction():
             needed = (digest for node in stage.nodes.values() if node.is_file for digest in digests_of(node.content))
             for digest in dict.fromkeys(needed):
                 if not any(base.query("SELECT 1 FROM chunks WHERE digest = ?", (digest,)) for base in below):

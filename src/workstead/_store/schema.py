@@ -2,13 +2,13 @@
 
 import os
 import re
-import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from workstead._errors import FormatError
 from workstead._host.directory import sync
-from workstead._store.database import PAGE_SIZE, Database, translated
+from workstead._store.database import PAGE_SIZE, Database
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Wstd")
@@ -64,24 +64,30 @@ CREATE TABLE snapshots (
 _FIRST_ROWS = "SELECT " + ", ".join(
     f"(SELECT 1 FROM {table} NOT INDEXED)" for table in re.findall(r"TABLE (\w+)", _TABLES)
 )
+_UNGUARDED = "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF;"
+_EMPTY = f"""
+PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;
+BEGIN;
+PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
+{_TABLES}
+COMMIT;
+"""
+_empty_file = b""  # as this process first made it. Copying that costs a fraction of making the tables
 
 
-def create(path: Path, name: str) -> None:
-    """Write an empty database at a path that nobody else knows yet."""
-    os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    try:
-        with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-            connection.executescript(f"""
-                PRAGMA page_size = {PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;
-                PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-                BEGIN;
-                PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
-                {_TABLES}
-                COMMIT;
-                PRAGMA journal_mode = WAL;
-            """)
-    except sqlite3.Error as error:
-        raise translated(error, path, name) from None
+@contextmanager
+def drafted(path: Path, name: str) -> Iterator[Database]:
+    """An empty database at a path that nobody else knows yet. It has no journal, so give it up if anything fails."""
+    global _empty_file
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(copied := _empty_file)
+    if not copied:
+        with closing(Database(path, name)) as database:
+            database.script(_UNGUARDED + _EMPTY)
+        _empty_file = path.read_bytes()
+    with closing(Database(path, name)) as database:
+        database.script(_UNGUARDED)
+        yield database
 
 
 def finish(path: Path, name: str) -> None:

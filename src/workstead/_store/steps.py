@@ -43,25 +43,38 @@ class StepRecord(NamedTuple):
         return f"{time.time_ns() // 1_000_000:011x}{os.urandom(4).hex()}"
 
 
+class Head(NamedTuple):
+    """The newest record. Its number alone does not tell it, since a transaction that is rolled back frees that."""
+
+    revision: int
+    id: str = ""
+    at: float = 0.0
+
+
 class Steps:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def head(self) -> int:
-        revision: int = self._database.query("SELECT coalesce(max(revision), 0) FROM steps")[0][0]
-        return revision
+        return self.newest().revision
+
+    def newest(self) -> Head:
+        rows = self._database.query("SELECT revision, id, at FROM steps ORDER BY revision DESC LIMIT 1")
+        return Head(*rows[0]) if rows else Head(0)
 
     def bytes_at(self, revision: int) -> int:
         """The sizes of the tree's files, added up. Revision 0 has no row, so a setting holds its figure."""
         found: int = self._database.query(f"SELECT {_BYTES_AT}", (revision,))[0][0]
         return found
 
-    def add(self, step: StepRecord, revision: int, *, changed: bool, growth: int = 0) -> None:
+    def add(self, step: StepRecord, revision: int, *, changed: bool, growth: int = 0) -> Head:
+        head = Head(revision, step.id, time.time())
         described = (step.actor, step.op, step.target, changed, json.dumps(step.detail), step.stdout, step.stderr)
         self._database.query(
             f"INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {_BYTES_AT} + ?)",
-            (revision, step.id, time.time(), *described, revision - 1, growth),
+            (*head, *described, revision - 1, growth),
         )
+        return head
 
     def before(self, revision: int | None, count: int, *, changed_only: bool = False) -> list[StepRecord]:
         """Up to `count` records, newest first, without their output."""

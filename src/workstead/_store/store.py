@@ -14,6 +14,7 @@ from workstead._store import rows, schema
 from workstead._store.chunks import Chunks, pin
 from workstead._store.database import Database, Follower
 from workstead._store.diff import Delta, combined, diff
+from workstead._store.familiar import Familiar
 from workstead._store.layers import open_layers
 from workstead._store.node import Node
 from workstead._store.replay import replay
@@ -21,7 +22,7 @@ from workstead._store.running import Running
 from workstead._store.snapshots import Snapshots
 from workstead._store.stage import Stage
 from workstead._store.states import States
-from workstead._store.steps import StepRecord, Steps
+from workstead._store.steps import Head, StepRecord, Steps
 from workstead._store.touched import touched_between
 from workstead._store.tree import ROOT, Tree
 
@@ -38,6 +39,7 @@ class Store:
         self.running = Running(self.database)
         self.snapshots = Snapshots(self.database)
         self.states = States(self.database)
+        self._familiar = Familiar.nothing(Head(0))
         self.on_close: list[Callable[[], None]] = []  # to let go of caches of what it holds
         try:
             schema.check(self.database)
@@ -52,17 +54,13 @@ class Store:
 
         Its revision 0 is the layers that `settings` name or, if they name none, `directories`.
         """
-        schema.create(path, name)
-        with closing(Database(path, name)) as database, database.transaction(durable=False):
-            if not settings.get("layers"):
-                stage = Stage(Tree([database], 0))
-                stage.put(Node(ROOT, stat.S_IFDIR | 0o755, 0, time.time_ns(), 1, b""))
-                for directory in directories:
-                    parent = stage.root
-                    for part in directory.strip(b"/").split(b"/"):
-                        parent = stage.lookup(parent, part) or stage.create(parent, part, stat.S_IFDIR | 0o755)
-                rows.write(stage, 0)
-            database.execute_many("INSERT INTO meta VALUES (?, ?)", [(k, json.dumps(v)) for k, v in settings.items()])
+        with schema.drafted(path, name) as database:
+            with database.transaction():
+                if not settings.get("layers"):
+                    rows.write(_first_tree(database, directories), 0)
+                texts = [(key, json.dumps(value)) for key, value in settings.items()]
+                database.execute_many("INSERT INTO meta VALUES (?, ?)", texts)
+            database.query("PRAGMA journal_mode = WAL")
         schema.finish(path, name)
 
     @property
@@ -79,7 +77,16 @@ class Store:
         return pin(self.database)
 
     def tree(self, revision: int | None = None) -> Tree:
-        return Tree(self.layers, self.steps.head() if revision is None else revision)
+        if revision is not None:
+            return Tree(self.layers, revision)
+        familiar = self._familiar_now()
+        return Tree(self.layers, familiar.head.revision, familiar)
+
+    def _familiar_now(self) -> Familiar:
+        with self.database.lock:
+            if (head := self.steps.newest()) != self._familiar.head:
+                self._familiar = Familiar.nothing(head)
+            return self._familiar
 
     def stage(self, chunks: Chunks | None = None) -> Stage:
         return Stage(self.tree(), chunks)
@@ -116,7 +123,8 @@ class Store:
         `admit` sees the changes as they will be written, and may raise.
         """
         with self.database.transaction(durable=stage.changed):
-            head, conflicts = self.steps.head(), []
+            familiar, conflicts = self._familiar_now(), []
+            head = familiar.head.revision
             if head != stage.base.revision and stage.base.revision < self.horizon:
                 raise ConflictError("gc dropped the history that this step began on, so it was not saved. Try again.")
             if stage.changed and head != stage.base.revision:
@@ -130,7 +138,8 @@ class Store:
                 admit(stage)
                 rows.write(stage, head + 1)
             step = describe(conflicts)
-            self.steps.add(step, head + 1, changed=stage.changed, growth=stage.growth)
+            added = self.steps.add(step, head + 1, changed=stage.changed, growth=stage.growth)
+            self._familiar = familiar.after(added, stage.nodes, stage.entries)
             if step.op == "run" and not step.is_checkpoint:
                 self.running.remove(step.id)
         stage.chunks.settle()
@@ -161,3 +170,14 @@ class Store:
         self.running.close()
         for layer in self.layers:
             layer.close()
+
+
+def _first_tree(database: Database, directories: Iterable[bytes]) -> Stage:
+    stage = Stage(Tree([database], 0))
+    stage.created.add(ROOT)
+    stage.put(Node(ROOT, stat.S_IFDIR | 0o755, 0, time.time_ns(), 1, b""))
+    for directory in directories:
+        parent = stage.root
+        for part in directory.strip(b"/").split(b"/"):
+            parent = stage.lookup(parent, part) or stage.create(parent, part, stat.S_IFDIR | 0o755)
+    return stage

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from workstead._errors import FormatError
 from workstead._store import recent
 from workstead._store.database import Database
+from workstead._store.familiar import Familiar
 from workstead._store.node import Node
+from workstead._store.steps import Head
 from workstead._store.touched import Entry, Touched
 
 ROOT = 1
+_UNKNOWN = 0  # no inode has this number
 
 _NODE = "SELECT ino, mode, size, mtime_ns, links, content FROM inodes"
 _VALID = "died > ? AND born <= ?"
@@ -62,9 +65,10 @@ class Tree(Reader):
     A row in an upper layer hides the row with the same key below it.
     """
 
-    def __init__(self, layers: Sequence[Database], revision: int) -> None:
+    def __init__(self, layers: Sequence[Database], revision: int, familiar: Familiar | None = None) -> None:
         self.layers = layers
         self.revision = revision
+        self._familiar = familiar or Familiar.nothing(Head(revision))
         self._at = (revision, revision)
         self._nodes: dict[int, Node | None] = {}
         self._entries: dict[Entry, int | None] = {}
@@ -73,22 +77,16 @@ class Tree(Reader):
 
     def node(self, ino: int) -> Node | None:
         if ino not in self._nodes:
-            for layer in self.layers:
-                if rows := layer.query(f"{_NODE} WHERE ino = ? AND {_VALID} LIMIT 1", (ino, *self._at)):
-                    self._remember(rows)
-                    break
-        return self._nodes.setdefault(ino, None)
+            self._nodes[ino] = self._familiar.nodes.get(ino) or self._query_node(ino)
+        return self._nodes[ino]
 
     def ino_at(self, parent: int, name: bytes) -> int | None:
         if (listing := self._listings.get(parent)) is not None:
             return listing.get(name)
-        if (parent, name) not in self._entries:
-            sql = f"SELECT ino FROM entries WHERE parent = ? AND name = ? AND {_VALID} LIMIT 1"
-            for layer in self.layers:
-                if rows := layer.query(sql, (parent, name, *self._at)):
-                    break
-            self._entries[parent, name] = rows[0][0] if rows else None
-        return self._entries[parent, name]
+        if (entry := (parent, name)) not in self._entries:
+            ino = self._familiar.entries.get(entry, _UNKNOWN)
+            self._entries[entry] = self._query_entry(entry) if ino == _UNKNOWN else ino
+        return self._entries[entry]
 
     def lookup(self, directory: Node, name: bytes) -> Node | None:
         ino = self.ino_at(directory.ino, name)
@@ -113,9 +111,12 @@ class Tree(Reader):
         self._listings.update((ino, walked.listings[ino]) for ino in wanted)
 
     def entries_of(self, ino: int) -> list[Entry]:
-        sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ? AND {_VALID}"
-        found = {entry for layer in self.layers for entry in layer.query(sql, (ino, *self._at))}
-        return [entry for entry in found if len(self.layers) == 1 or self.ino_at(*entry) == ino]
+        if (found := self._familiar.names.get(ino)) is None:
+            sql = f"SELECT parent, name FROM entries INDEXED BY entries_ino WHERE ino = ? AND {_VALID}"
+            found = list({entry for layer in self.layers for entry in layer.query(sql, (ino, *self._at))})
+        names = [entry for entry in found if len(self.layers) == 1 or self.ino_at(*entry) == ino]
+        self._familiar.note_names(ino, names.copy())
+        return names
 
     def has_read(self, touched: Touched, later: "Tree") -> bool:
         """Whether anything read from this tree is among `touched`, a directory's time aside."""
@@ -127,6 +128,22 @@ class Tree(Reader):
                 if now is None or not was.is_dir or was.mode != now.mode:
                     return True
         return False
+
+    def _query_node(self, ino: int) -> Node | None:
+        for layer in self.layers:
+            if rows := layer.query(f"{_NODE} WHERE ino = ? AND {_VALID} LIMIT 1", (ino, *self._at)):
+                self._familiar.note_node(node := Node(*rows[0]) if rows[0][4] else None)
+                return node
+        return None
+
+    def _query_entry(self, entry: Entry) -> int | None:
+        sql = f"SELECT ino FROM entries WHERE parent = ? AND name = ? AND {_VALID} LIMIT 1"
+        for layer in self.layers:
+            if rows := layer.query(sql, (*entry, *self._at)):
+                break
+        ino: int | None = rows[0][0] if rows else None
+        self._familiar.note_entry(entry, ino)
+        return ino
 
     def _query_listings(self, parents: list[int]) -> dict[int, dict[bytes, int]]:
         listings: dict[int, dict[bytes, int]] = {ino: {} for ino in parents}
@@ -155,8 +172,5 @@ class Tree(Reader):
             inos = [ino for ino in inos if ino not in self._nodes]
             if inos:
                 sql = f"{_NODE} WHERE ino IN (SELECT value FROM json_each(?)) AND {_VALID}"
-                self._remember(layer.query(sql, (str(inos), *self._at)))
-
-    def _remember(self, rows: list[tuple[int, int, int, int, int, bytes]]) -> None:
-        for row in rows:
-            self._nodes[row[0]] = Node(*row) if row[4] else None
+                for row in layer.query(sql, (str(inos), *self._at)):
+                    self._nodes[row[0]] = Node(*row) if row[4] else None

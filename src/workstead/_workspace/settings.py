@@ -82,7 +82,7 @@ def describe(backends: Sequence[Backend]) -> list[dict[str, Any]]:
     """Check the backends a caller gave, and put their settings in a form that can be stored."""
     described: list[dict[str, Any]] = []
     for backend in backends:
-        if isinstance(backend, type) or not isinstance(backend, Backend):
+        if type(backend) not in _KINDS.values() and (isinstance(backend, type) or not isinstance(backend, Backend)):
             raise InvalidArgumentError(
                 f"{backend!r} is not a backend. Pass objects such as workstead.backends.Shell()."
             )

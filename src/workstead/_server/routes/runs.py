@@ -134,7 +134,7 @@ def _prepare(visit: Visit, ws: Hosted, body: NewRun, id: str | None) -> tuple[Ke
         raise InvalidArgumentError("Give only one of stdin, stdin_base64 and open_stdin.")
     secrets: dict[str, str | bytes] = {**(body.secret_files or {}), **(body.secret_files_base64 or {})}
     options = (body.backend, body.cwd, body.env, next(iter(given), None), body.args, body.timeout, body.pty)
-    ws.runtime._require_gate(body.source)
+    ws._ledger.authority.require_gate("run", body.source)  # the visit has just looked at its settings
     run, execution = ws.runtime._prepare(body.source, *options, secrets or None, None, id)
     kept = visit.service.runs.find(visit.name, run.id) or Kept(run, visit.occupant)
     kept.fingerprint = fingerprint

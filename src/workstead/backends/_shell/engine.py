@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+from workstead._fs.sweep import read_files
 from workstead._fs.view import View
 from workstead._fs.volume import Spot
 from workstead._runtime.job import UnforeseenError
@@ -11,9 +12,9 @@ from workstead._runtime.router.options import spell
 from workstead._runtime.router.paths import is_plain, last_name
 from workstead._worker.guard import INPUT, OUTPUT
 from workstead.backends._shell.conversation import Conversation
-from workstead.backends._shell.file_calls import content, locate_plainly
+from workstead.backends._shell.file_calls import LARGEST_FILE, content, locate_plainly
 from workstead.backends._shell.programs.call import Answer
-from workstead.backends._shell.sieve import candidates
+from workstead.backends._shell.sieve import batches, candidates
 from workstead.backends._shell.simple_sed import simple_sed
 
 _LARGEST_HANDED = 256 << 10
@@ -22,11 +23,7 @@ _LARGEST_HANDED = 256 << 10
 def run_in_engine(conversation: Conversation, view: View, cwd: str, call: Call, stdin: bytes) -> Answer:
     """What a command will surely read goes along with it, since each call back from the worker is a round trip."""
     if (files := candidates(view, cwd, call, conversation.check_alive)) is not None:
-        if not files:
-            return 1, b"", b""
-        options = [option for option in call.options if option[0] != "-r" and not option[0].startswith("--")]
-        words = spell(Call("grep", [("-H", ""), *options], [name for name, _, _ in files]))
-        return _ask(conversation, cwd, call, words, {path: data for _, path, data in files})
+        return _search(conversation, view, cwd, call, files)
     if call.reads_input:
         return _filter(conversation, cwd, call, INPUT, stdin)
     if (file := _only_file(view, cwd, call)) is None:
@@ -40,6 +37,23 @@ def run_in_engine(conversation: Conversation, view: View, cwd: str, call: Call, 
     view.write(file, [output])
     view.stage.set_time(file.parent, time.time_ns())  # GNU puts a new file in its place
     return 0, b"", errors
+
+
+def _search(conversation: Conversation, view: View, cwd: str, call: Call, files: list[tuple[str, Spot]]) -> Answer:
+    options = [("-H", ""), *(option for option in call.options if option[0] != "-r" and option[0][1] != "-")]
+    between = b"--\n" if call.flags & {"-A", "-B", "-C"} and "-l" not in call.flags else b""
+    outputs, exit_code = list[bytes](), 1
+    for batch in batches(files):
+        held = {spot.path: data for spot, data in read_files(view, (spot for _, spot in batch))}
+        words = spell(Call("grep", options, [name for name, _ in batch]))
+        code, output, errors = _ask(conversation, cwd, call, words, held)
+        if errors or code > 1:
+            raise UnforeseenError("it failed, and GNU may say so in other words")
+        exit_code = min(exit_code, code)
+        outputs += [output] * bool(output)
+        if sum(map(len, outputs)) > LARGEST_FILE:
+            raise UnforeseenError("its output is too large for the isolate")
+    return exit_code, between.join(outputs), b""
 
 
 def _only_file(view: View, cwd: str, call: Call) -> Spot | None:

@@ -11,13 +11,11 @@ from workstead._runtime.router.form import Call
 from workstead._worker.guard import has_any
 from workstead.backends._shell.file_calls import LARGEST_FILE, locate_plainly
 
-_MOST_FILES, _MOST_BYTES = 5000, 24 << 20
+_MOST_FILES, _MOST_BYTES = 5000, 24 << 20  # handed to the engine at once
 
 
-def candidates(
-    view: View, cwd: str, call: Call, check_alive: Callable[[], None]
-) -> list[tuple[str, bytes, bytes]] | None:
-    """The name as grep prints it, the path and the content of each file left. None leaves the search to the engine."""
+def candidates(view: View, cwd: str, call: Call, check_alive: Callable[[], None]) -> list[tuple[str, Spot]] | None:
+    """Each file left, with its name as grep prints it. None leaves the search to the engine."""
     if call.program != "grep" or "-r" not in call.flags or "-c" in call.flags or not call.watch or not call.watch[1]:
         return None
     _, needles, ignore_case = call.watch
@@ -29,18 +27,31 @@ def candidates(
         spots = [spot for root in roots for spot in _files(view, root, call, check_alive)]
         if any(spot.node.size > LARGEST_FILE for spot in spots):
             return None
-        found, room = [], _MOST_BYTES
+        found = []
         for spot, data in read_files(view, spots):
             check_alive()
             if has_any(data, needles, ignore_case):
                 name = (spot.given if call.paths else spot.given[2:]).decode(errors="surrogateescape")
-                room -= len(data) + _MOST_BYTES // _MOST_FILES
-                if room < 0 or not name.isprintable() or name[0] == "-" or len(name) > 1000 or name.count("/") > 40:
+                is_odd = not name.isprintable() or name[0] == "-" or len(name) > 1000 or name.count("/") > 40
+                if is_odd or len(data) > _MOST_BYTES:
                     return None
-                found.append((name, spot.path, data))
+                found.append((name, spot))
     except OSError:
         return None
-    return sorted(found, key=lambda file: file[1].split(b"/")) if len(roots) == 1 else found
+    return sorted(found, key=lambda file: file[1].path.split(b"/")) if len(roots) == 1 else found
+
+
+def batches(files: list[tuple[str, Spot]]) -> Iterator[list[tuple[str, Spot]]]:
+    batch: list[tuple[str, Spot]] = []
+    room = _MOST_BYTES
+    for file in files:
+        if (cost := file[1].node.size + _MOST_BYTES // _MOST_FILES) > room and batch:
+            yield batch
+            batch, room = [], _MOST_BYTES
+        batch.append(file)
+        room -= cost
+    if batch:
+        yield batch
 
 
 def _files(view: View, root: Spot, call: Call, check_alive: Callable[[], None]) -> Iterator[Spot]:

@@ -6,7 +6,8 @@ size of what it reads, and its loops must call `check_alive`. That is why regula
 
 import importlib
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, cast
 
 from workstead._runtime.job import UnforeseenError
 from workstead.backends._shell.programs.call import Answer, ProgramCall, UncoveredError
@@ -55,10 +56,15 @@ PROGRAMS = {
 PROGRAMS |= {f"{folder}/{name}": PROGRAMS[name] for folder in ("/bin", "/usr/bin") for name in ("curl", "http", "wget")}
 
 
+@cache
+def _loaded(function: str) -> Callable[[ProgramCall], Answer]:
+    module, _, name = function.partition(":")
+    return cast(Callable[[ProgramCall], Answer], getattr(importlib.import_module(module), name))
+
+
 def run_program(call: ProgramCall) -> Answer:
     """Raises `UnforeseenError` if the call is exact, and otherwise only `UncoveredError`."""
-    module, _, name = PROGRAMS[call.name].function.partition(":")
-    function: Callable[[ProgramCall], Answer] = getattr(importlib.import_module(module), name)
+    function = _loaded(PROGRAMS[call.name].function)
     try:
         return function(call)
     except UncoveredError:

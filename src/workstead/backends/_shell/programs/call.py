@@ -49,6 +49,8 @@ class ProgramCall(NamedTuple):
 
     def options(self, short: str, long: Sequence[str] = ()) -> tuple[dict[str, str], list[str]]:
         """As `getopt` reads them. Any other option is uncovered."""
+        if not any(word.startswith("-") for word in self.args):
+            return {}, list(self.args)
         try:
             pairs, operands = getopt.gnu_getopt(self.args, short, list(long))
         except getopt.GetoptError as error:

@@ -58,11 +58,11 @@ def _parts(call: ProgramCall, paths: list[str], part_of: Callable[[bytes], bytes
 def nl(call: ProgramCall) -> Answer:
     options, paths = call.options("b:")
     data, errors = bytearray(), b""
-    for path in paths or [None]:
+    for path in paths or ["-"]:
         try:
-            piece = call.read_input() if path is None else call.read(call.locate(path))
+            piece = call.read(call.locate(path)) if paths else call.read_input()
         except OSError as error:
-            errors += call.complaint("{}", path or "-", error)
+            errors += call.complaint("{}", path, error)
             continue
         data += piece + b"\n" * (piece[-1:] not in (b"", b"\n"))
         call.check_output(len(data))

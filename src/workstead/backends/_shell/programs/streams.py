@@ -13,14 +13,15 @@ _PLAIN_TEXT = bytes(range(0x20, 0x7F)) + b"\t\n\v\f\r"
 
 def cat(call: ProgramCall) -> Answer:
     options, paths = call.options("An")
-    output, errors = bytearray(b"" if paths else call.read_input()), b""
+    pieces, size, errors = [] if paths else [call.read_input()], 0, b""
     for path in paths:
         try:
-            output += call.read(call.locate(path))
+            pieces.append(call.read(call.locate(path)))
         except OSError as error:
             errors += call.complaint("{}", path, error)
-        call.check_output(len(output))
-    data = bytes(output)
+        else:
+            call.check_output(size := size + len(pieces[-1]))
+    data = b"".join(pieces)
     if "-A" in options:
         call.check_output(len(data) * 4)
         data = data.decode("latin-1").translate(_visible_bytes()).encode()
