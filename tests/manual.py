@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -44,6 +45,13 @@ def blocks_of(page):
         for token in tokens
         if token.type in ("fence", "code_block") or (token.type == "html_block" and "<pre" in token.content)
     ]
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    tokens = MarkdownIt("commonmark").parse(page.read_text())
+    headings = [text.content for token, text in pairwise(tokens) if token.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def command_of(line):

@@ -156,3 +156,13 @@ def test_every_page_is_in_the_readme_and_every_link_leads_somewhere():
     links = {page: re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text()) for page in PAGES}
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links[PAGES[0]])
     assert [link for page in PAGES for link in links[page] if not (page.parent / link).exists()] == []
+
+
+def test_every_link_to_a_heading_finds_it():
+    dead = [
+        f"{page.name}: {file}#{anchor}"
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\(([^):#]*)#([^)]+)\)", page.read_text())
+        if anchor not in manual.anchors_of(page.parent / file if file else page)
+    ]
+    assert dead == []
