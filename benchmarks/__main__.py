@@ -1,16 +1,11 @@
-"""Run the benchmarks, print one table, and exit with 1 if any target is missed."""
+"""Run the benchmarks, print a table for each topic, and exit with 1 if one fails or misses a target."""
 
 import argparse
-import importlib
 import pkgutil
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 from benchmarks import page, topics
-from benchmarks.harness import Row, table
-from examples.sdists import CACHE
+from benchmarks.running import run
 
 
 def main() -> int:
@@ -24,21 +19,9 @@ def main() -> int:
         parser.error(f"there is no topic {unknown[0]!r}. Choose from: {', '.join(known)}")
     for name in chosen if arguments.write else ():
         page.places(page.PAGE.read_text().split("\n"), name)  # or it would say so only after the measuring
-
-    rows: list[Row] = []
-    CACHE.mkdir(exist_ok=True)
-    for name in chosen:
-        print(f"Measuring {name}", file=sys.stderr)
-        began = time.monotonic()
-        # Not in /tmp, which is often held in memory, where a sync costs nothing.
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            measured = list(importlib.import_module(f"{topics.__name__}.{name}").rows(Path(scratch)))
-        print(f"  took {time.monotonic() - began:.0f} s", file=sys.stderr)
-        if arguments.write:
-            page.write(name, measured)
-        rows += measured
-    print(table(rows))
-    return 0 if all(row.met for row in rows) else 1
+    faults = run(chosen, keep=page.write if arguments.write else lambda topic, rows: None)
+    print(*faults or ["Every target is met."], sep="\n")
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

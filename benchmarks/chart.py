@@ -1,4 +1,4 @@
-"""The race as a chart: a bar for each row's times better, and a mark at its target."""
+"""The race as a chart: a bar for each row that has a target, a mark at the target, and a ring for the tuned peer."""
 
 import math
 from collections.abc import Sequence
@@ -16,15 +16,16 @@ text{font:13px system-ui,sans-serif;fill:var(--ink)}"""
 
 def draw(rows: Sequence[Row]) -> str:
     """The scale is logarithmic, and bars start at 1x, where the two are equal."""
-    bars = [(row, row.baseline / row.measured, 1 / row.target) for row in rows if row.baseline is not None]
-    values = [1, *(value for _, better, target in bars for value in (better, target))]
-    low = max((tick for tick in _TICKS if tick <= min(values) * 0.999 or tick == min(values)), default=min(values))
+    bars = [(row, row.baseline / row.measured, 1 / row.target) for row in rows if row.target != math.inf]
+    rings = {row.name: row.baseline / row.measured for row in rows if row.target == math.inf}
+    values = [1, *rings.values(), *(value for _, better, target in bars for value in (better, target))]
+    low = min(values) * 0.9
     high, bottom = max(values) * 1.05, _TOP + _ROW * len(bars)
 
     def x(value: float) -> float:
         return round(_LEFT + math.log(value / low) / math.log(high / low) * (_WIDTH - _LEFT - _RIGHT), 1)
 
-    title = "How many times better Workstead is than Cloudflare Computer"
+    title = "Workstead against Cloudflare Computer: longer is better"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {bottom + 32}" width="{_WIDTH}" role="img">',
         f"<title>{title}</title><style>{_STYLE}</style>",
@@ -33,6 +34,7 @@ def draw(rows: Sequence[Row]) -> str:
         _box(16, 42, 22, 12, "met") + _text(44, 53, "Target met"),
         _box(130, 42, 22, 12, "missed") + _text(158, 53, "Target missed"),
         _box(266, 39, 3, 18, "ink") + _text(276, 53, "Target"),
+        _ring(350, 48) + _text(362, 53, "Against the tuned set-up"),
         _text(_WIDTH - 16, 53, "Logarithmic scale", "end"),
     ]
     for tick in (tick for tick in _TICKS if low <= tick <= high):
@@ -45,13 +47,18 @@ def draw(rows: Sequence[Row]) -> str:
             _text(_LEFT - 12, y + 18, row.name.replace("`", ""), "end")
             + _box(start, y + 7, round(end - start, 1), 14, "met" if row.met else "missed")
             + _box(x(target) - 1, y + 3, 3, 22, "ink")
-            + _text(max(end, x(target)) + 8, y + 18, f"{better:.1f}x")
+            + (_ring(x(rings[row.name]), y + 14) if row.name in rings else "")
+            + _text(x(max(1, better, target, rings.get(row.name, 1))) + 10, y + 18, f"{better:.1f}x")
         )
     return "\n".join([*parts, "</svg>\n"])
 
 
 def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
     return f'<rect x="{x:g}" y="{y:g}" width="{width:g}" height="{height:g}" style="fill:var(--{colour})"/>'
+
+
+def _ring(x: float, y: float) -> str:
+    return f'<circle cx="{x:g}" cy="{y:g}" r="4.5" style="fill:var(--paper);stroke:var(--ink);stroke-width:1.5"/>'
 
 
 def _text(x: float, y: float, words: str, anchor: str = "start") -> str:

@@ -78,7 +78,7 @@ def cells(row: Row) -> list[str]:
         baseline, ratio, target = "", "", f"<= {row.target:g} {row.unit}"
     elif row.as_times_better:
         baseline = _amount(row.baseline, row.unit)
-        ratio, target = f"{row.baseline / row.measured:.2f}x better", f">= {1 / row.target:g}x"
+        ratio, target = f"{row.baseline / row.measured:.2f}x as good", f">= {1 / row.target:g}x"
     else:
         baseline = _amount(row.baseline, row.unit)
         ratio, target = f"{row.measured / row.baseline:.2f}x", f"<= {row.target:g}x"

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -9,9 +10,8 @@ from typing import Any
 
 from benchmarks.harness import Row, check, compare
 from benchmarks.serving import Connection, Server, serving
-from benchmarks.topics.race.cloudflare import serving_cloudflare
+from benchmarks.topics.race.cloudflare import serving_tuned, serving_usual
 
-PEER = "Cloudflare"
 FILES, MORE_FILES, FOLDERS, TODO_EVERY = 1000, 10_000, 20, 50
 NEW_WORKSPACES = 60
 FUNCTIONS = "".join(f"def g{number}(y):\n    return y * {number}  # item\n" for number in range(28))
@@ -73,6 +73,15 @@ class Side:
 
 
 def rows(scratch: Path) -> Iterator[Row]:
+    with serving_usual(scratch / "usual") as peer, serving(scratch / "home") as ours:
+        yield from _race(ours, peer, "Cloudflare", goes_on=True)
+    with serving_tuned(scratch / "tuned") as peer, serving(scratch / "second-home") as ours:
+        yield from (row._replace(target=math.inf) for row in _race(ours, peer, "Tuned", goes_on=False))
+
+
+def _race(our_server: Server, their_server: Server, against: str, *, goes_on: bool) -> Iterator[Row]:
+    """If it `goes_on`, it searches again at ten times the files."""
+
     def row(name: str, work: Callable[[Side, int], None], calls: int, times_better: float) -> Row:
         def in_turn(side: Side) -> Callable[[], None]:
             numbers = itertools.count()
@@ -81,7 +90,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         timed = compare(
             name,
             in_turn(ours),
-            PEER,
+            against,
             in_turn(peer),
             at_most=1 / times_better,
             rounds=calls - 1,
@@ -89,12 +98,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         )
         return timed._replace(as_times_better=True)
 
-    with (
-        serving_cloudflare(scratch / "peer") as their_server,
-        serving(scratch / "home") as our_server,
-        closing(Connection(their_server)) as to_theirs,
-        closing(Connection(our_server)) as to_ours,
-    ):
+    with closing(Connection(their_server)) as to_theirs, closing(Connection(our_server)) as to_ours:
         sides = ours, peer = Side(our_server, to_ours, is_ours=True), Side(their_server, to_theirs, is_ours=False)
         yield row("Write 1 KB", Side.write, FILES, 1.5)
         yield row("Read 1 KB", Side.read, 300, 1)
@@ -110,8 +114,12 @@ def rows(scratch: Path) -> Iterator[Row]:
         our_growth, their_growth = (
             max(side.server.mebibytes() - was, 1) / NEW_WORKSPACES for side, was in zip(sides, before, strict=True)
         )
-        yield Row("Memory for each live workspace", our_growth, "MiB", 1 / 20, their_growth, PEER, as_times_better=True)
+        yield Row(
+            "Memory for each live workspace", our_growth, "MiB", 1 / 20, their_growth, against, as_times_better=True
+        )
 
+        if not goes_on:
+            return
         for number, side in itertools.product(range(FILES, MORE_FILES), sides):
             side.write(number)
         yield row(f"`grep -r`, {MORE_FILES:,} files", Side.grep, 6, 3)

@@ -1,4 +1,4 @@
-"""Install Cloudflare Computer from npm, and serve it on workerd."""
+"""Install Cloudflare Computer from npm, and serve it on workerd in two ways."""
 
 import filecmp
 import shutil
@@ -14,19 +14,33 @@ from examples.sdists import CACHE
 
 SOURCE, INSTALLED = Path(__file__).with_name("peer"), CACHE / "cloudflare-computer"
 _QUIET = ["--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
-_BUNDLE = ["--bundle", "--format=esm", "--conditions=workerd,worker,browser", "--external:cloudflare:*"]
+_BUNDLE = ["--bundle", "--format=esm", "--conditions=workerd,worker,browser", "--outdir=built"]
+_BUILT_IN = ["--external:cloudflare:*", "--external:node:*"]
 
 
 @contextmanager
-def serving_cloudflare(storage: Path) -> Iterator[Server]:
-    """workerd alone: Miniflare and Wrangler would add a hop to each request, and they call home."""
+def serving_usual(storage: Path) -> Iterator[Server]:
+    """Under Miniflare, which is how Cloudflare's tools run a Worker on one's own machine."""
+    _install()
+    with subprocess.Popen(["node", "usual.mjs", storage], cwd=INSTALLED, stdout=subprocess.PIPE) as process:
+        try:
+            if not (port := process.stdout.readline()):
+                raise SystemExit(f"Miniflare did not start. Remove {INSTALLED} to have it installed again.")
+            yield Server(process, int(port), token="unused")
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def serving_tuned(storage: Path) -> Iterator[Server]:
+    """On workerd alone, without the hop that Miniflare adds to each request."""
     _install()
     storage.mkdir()
     workerd = _output("node", "--print", "require('workerd').default")  # the program itself, not npm's wrapper
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port, places = listener.getsockname()[1], [f"--socket-fd=http={listener.fileno()}", f"-dstorage={storage}"]
-        command = [workerd, "serve", "--experimental", *places, INSTALLED / "workerd.capnp"]
+        command = [workerd, "serve", "--experimental", *places, INSTALLED / "tuned.capnp"]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
     try:
         yield Server(process, port, token="unused")
@@ -42,7 +56,7 @@ def _install() -> None:
         print(f"Installing Cloudflare Computer and workerd into {INSTALLED} with npm", file=sys.stderr)
         _output("npm", "install", "--ignore-scripts", "--no-package-lock", *_QUIET)
         shutil.copy(wanted, done)
-    _output("node_modules/.bin/esbuild", "worker.js", *_BUNDLE, "--external:node:*", "--outfile=bundle.js")
+    _output("node_modules/.bin/esbuild", "usual.js", "tuned.js", *_BUNDLE, *_BUILT_IN)
 
 
 def _output(*command: str) -> str:

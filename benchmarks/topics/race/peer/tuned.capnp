@@ -1,4 +1,4 @@
-# The socket and the folder `storage` are given on the command line.
+# Runs tuned.js on workerd alone. The socket and the folder `storage` are given on the command line.
 using Workerd = import "/workerd/workerd.capnp";
 
 const config :Workerd.Config = (
@@ -11,7 +11,7 @@ const config :Workerd.Config = (
 );
 
 const worker :Workerd.Worker = (
-  modules = [(name = "worker.js", esModule = embed "bundle.js")],
+  modules = [(name = "worker.js", esModule = embed "built/tuned.js")],
   compatibilityDate = "2026-07-30",
   compatibilityFlags = ["nodejs_compat", "experimental"],
   durableObjectNamespaces = [(className = "Agent", uniqueKey = "agents", enableSql = true, preventEviction = true)],
