@@ -48,6 +48,7 @@ def _bytes(both: Pair) -> Iterator[Row]:
     yield both.row("`fs.write_bytes`", LINEAR, written, size, make_noise)
     yield both.row("`fs.read_bytes`", LINEAR, lambda s: s.ws.fs.read_bytes("large"), lambda s: noise[s.size])
     yield both.row("`cat` into `wc`", LINEAR, lambda s: s.count("cat large | wc -c") >> 20, size)
+    yield both.row("`head -c 10`", FLAT, lambda s: len(s.run("head -c 10 large").stdout_bytes), always(10))
     yield both.row("Append a line", FLAT, appended, always(1))
     yield both.row("Container: a quarter as output", LINEAR, output, size)
     both.each(Subject.reopen)

@@ -47,6 +47,7 @@ def _transfers(both: Pair) -> Iterator[Row]:
 
     yield both.row("Import", LINEAR, imported, size)
     yield both.row("Export", LINEAR, exported, size)
+    yield both.row("`fsck`", LINEAR, lambda s: s.home.fsck("subject"), always([]))
 
 
 def _searches(both: Pair) -> Iterator[Row]:
@@ -83,7 +84,6 @@ def _copies(both: Pair) -> Iterator[Row]:
     yield both.row("`cp -r`", LINEAR, lambda s: len(s.run(copy).changes), entries, lambda s: s.run("rm -rf copy"))
     both.each(lambda s: s.run("rm -r copy"))
     yield both.row("`rm -r`", LINEAR, lambda s: len(s.run("rm -r copy").changes), entries, lambda s: s.run(copy))
-    yield both.row("`fsck`", LINEAR, lambda s: s.home.fsck("subject"), always([]))
     yield both.row("Fork after an edit", FLAT, forked, always(True), touch)
     yield both.row("`save_template`", LINEAR, saved, always(True), touch)
 
