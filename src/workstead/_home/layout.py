@@ -5,6 +5,7 @@ import heapq
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Layout:
         return self.path / "layers"
 
     def folder(self, name: Name) -> Path:
-        return self.path.joinpath("workspaces", *name)
+        return _folder(self.path, name)
 
     def share_layer(self, digest: str) -> None:
         """Before anything names it. This and the next two are for a fleet, where a home is only a cache."""
@@ -219,6 +220,12 @@ class Layout:
     def _bench_lock(self) -> FileLock:
         make_private(self.path / "work")
         return FileLock(self.path / "work/in-use.lock")
+
+
+@lru_cache(64)
+def _folder(home: Path, name: Name) -> Path:
+    """One opening asks for it eight times."""
+    return home.joinpath("workspaces", *name)
 
 
 def valid_names_in(folder: Path) -> Iterator[str]:

@@ -24,12 +24,13 @@ class _Clock:
 
     def reset(self) -> None:
         self.timers: set[Timer] = set()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._wakes_at = float("inf")
         self._started = False
 
     def add(self, timer: Timer) -> None:
-        with self._changed:
+        with self._lock:
             self.timers.add(timer)
             if not self._started:
                 threading.Thread(target=self._tick, name="workstead-timers", daemon=True).start()

@@ -27,11 +27,13 @@ class Input:
         self._open = given == PIPE
         self._why_closed = "To write to a run, start it with stdin=workstead.PIPE."
         self._changed = threading.Condition(threading.Lock())
+        if given is None:
+            return
         if isinstance(given, str | bytes | bytearray | memoryview):
             self._pieces.extend(filter(None, [_as_bytes(given)]))
-        elif given is not None and not isinstance(given, int) and hasattr(given, "read"):
+        elif not isinstance(given, int) and hasattr(given, "read"):
             self._file = given
-        elif given is not None and not self._open:
+        elif not self._open:
             raise InvalidArgumentError("stdin takes bytes, text, a binary file, or workstead.PIPE.")
 
     def write(self, data: bytes | str) -> None:
@@ -58,6 +60,8 @@ class Input:
     def abandon(self) -> None:
         """The run has ended: let go of whatever it did not read."""
         self._file = None
+        if not self._open and not self._pieces:
+            return
         self.close("The run has ended or been killed: see its result().")
         with self._changed:
             self._pieces.clear()

@@ -4,6 +4,7 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from workstead._errors import InvalidArgumentError
 from workstead._runtime.result import OutputEvent, Stream
@@ -77,7 +78,7 @@ class Output:
             raise InvalidArgumentError("on_output takes a plain function. For an async one, use workstead.aio.")
         self.on_error: Callable[[Exception], None] = lambda error: None
         self._sink = sink
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
         self._readers: list[Reader] = []
         self._seen = False
         self._closed = False
@@ -86,14 +87,14 @@ class Output:
 
     @property
     def truncated(self) -> bool:
-        return any(buffer.total > STREAM_LIMIT for buffer in self._buffers.values())
+        return max(self._buffers["stdout"].total, self._buffers["stderr"].total) > STREAM_LIMIT
 
     @property
     def has_begun(self) -> bool:
         return self._turn_count > 0
 
     def value(self, stream: Stream) -> bytes:
-        with self._changed:
+        with self._lock:
             return self._buffers[stream].value()
 
     def write(self, stream: Stream, data: bytes) -> None:
@@ -109,19 +110,19 @@ class Output:
 
     def retract(self) -> bool:
         """Take back everything written so far, if nobody has seen any of it."""
-        with self._changed:
+        with self._lock:
             if not self._seen:
                 self._clear()
             return not self._seen
 
     def hurry(self) -> None:
         """The run has been killed, so its end must not wait long for a reader that has stopped."""
-        with self._changed:
+        with self._lock:
             self._is_hurried = True
             self._changed.notify_all()
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
             self._announce()
 
@@ -134,18 +135,18 @@ class Output:
             self._readers.remove(reader)  # the collector may get here with the lock held
 
     def join(self, reader: Reader) -> None:
-        with self._changed:
+        with self._lock:
             self._readers.append(reader)
 
     def leave(self, reader: Reader) -> None:
-        with self._changed:
+        with self._lock:
             self._readers.remove(reader)
             reader.stalled = True
             self._changed.notify_all()
 
     def next(self, reader: Reader, *, wait: bool = True) -> OutputEvent | None:
         """None at the end, or without `wait` when there is nothing new."""
-        with self._changed:
+        with self._lock:
             while (due := self._due(reader)) is None:
                 if self._closed or not wait:
                     return None
@@ -163,7 +164,7 @@ class Output:
         self._turn_count = 0
 
     def _add(self, stream: Stream, data: bytes) -> None:
-        with self._changed:
+        with self._lock:
             for reader in self._readers[:]:
                 while not reader.stalled and self._would_lose(reader, stream, len(data)):
                     if not self._changed.wait(_PATIENCE if self._is_hurried else reader.patience or _PATIENCE):
@@ -177,8 +178,14 @@ class Output:
                 self._turn_count += 1
             self._announce()
 
+    @cached_property
+    def _changed(self) -> threading.Condition:
+        """Most runs never have a reader. Ask for it only with the lock held."""
+        return threading.Condition(self._lock)
+
     def _announce(self) -> None:
-        self._changed.notify_all()
+        if self._readers:
+            self._changed.notify_all()
         for reader in self._readers[:]:
             if reader.wake:
                 reader.wake()

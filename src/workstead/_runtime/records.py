@@ -38,9 +38,13 @@ def record_of(started: StepRecord, result: Result, reason: str) -> StepRecord:
     }
     if result.value is not None:
         detail["value"] = result.value
-    truncated = max(len(result.stdout_bytes), len(result.stderr_bytes)) > KEPT_OUTPUT
-    stdout, stderr = (head_and_tail(data, KEPT_OUTPUT) for data in (result.stdout_bytes, result.stderr_bytes))
-    return started._replace(detail=detail, stdout=stdout, stderr=stderr).noting(result.notices, truncated=truncated)
+    stdout, stderr = result.stdout_bytes, result.stderr_bytes
+    if max(len(stdout), len(stderr)) > KEPT_OUTPUT:
+        detail["truncated"] = True
+        stdout, stderr = head_and_tail(stdout, KEPT_OUTPUT), head_and_tail(stderr, KEPT_OUTPUT)
+    if result.notices:
+        detail["notices"] = [*result.notices]
+    return StepRecord(started.id, started.op, started.target, started.actor, detail, stdout, stderr)
 
 
 def lost_record(started: StepRecord, notice: str) -> StepRecord:

@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workstead._errors import Error
+from workstead._server.headers import header
 from workstead._server.json_bound import MOST_VALUES, JsonBound
 from workstead._server.replies import failed, failure_of
 from workstead._server.service import Service
@@ -60,17 +61,17 @@ class Gatekeeper:
             nonlocal has_answered
             has_answered = True
             if message["type"] == "http.response.start":
-                present = {name for name, _ in message["headers"]}
-                message["headers"] = [*message["headers"], *(each for each in _GUARDS if each[0] not in present)]
+                present = dict(message["headers"])
+                message["headers"] = [*message["headers"], *[each for each in _GUARDS if each[0] not in present]]
             await send(message)
 
         try:
             if refused := scope.get("refusal"):  # on the way to its owner, in a fleet
                 raise refused
             with ExitStack() as held:
-                ticket = await self._identify(scope, headers := Headers(scope=scope))
+                ticket = await self._identify(scope, Headers(scope=scope))
                 check = self._admit(scope, ticket, held)
-                check(int(headers.get("content-length", 0)))
+                check(int(header(scope, b"content-length", "0")))
                 await self._app(scope, _bounded(receive, check, ticket.is_json), guarded)
         except ClientDisconnect:
             return

@@ -8,6 +8,7 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _SMALL_BODY = 64 << 10
+_FORWARDED = frozenset((b"x-forwarded-for", b"x-forwarded-proto"))
 
 
 class Http(HttpToolsProtocol):
@@ -51,7 +52,7 @@ def behind_proxies(app: ASGIApp, trusted: list[str] | str) -> ASGIApp:
     believing = cast(ASGIApp, ProxyHeadersMiddleware(cast(Any, app), trusted))
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
-        is_forwarded = any(name.startswith(b"x-forwarded-") for name, _ in scope.get("headers", ()))
+        is_forwarded = not _FORWARDED.isdisjoint(dict(scope.get("headers", ())))
         await (believing if is_forwarded else app)(scope, receive, send)
 
     return either

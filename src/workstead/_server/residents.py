@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 
 from workstead._errors import BusyError, ClosedError
@@ -36,6 +36,22 @@ class Resident:
         return not (self.is_in_use or (self.workspace and self.workspace.has_containers))
 
 
+class Lease:
+    """Keeps a workspace open for a block. A class, since a generator costs every request several times as much."""
+
+    def __init__(self, residents: "Residents", take: Callable[[], Awaitable[Resident]]) -> None:
+        self._residents = residents
+        self._take = take
+
+    async def __aenter__(self) -> Hosted:
+        self._resident = await self._take()
+        assert self._resident.workspace
+        return self._resident.workspace
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._residents.give_back(self._resident, error)
+
+
 class Residents:
     def __init__(self, turns: Turns, most: int, idle_seconds: float) -> None:
         self._turns = turns
@@ -58,33 +74,36 @@ class Residents:
     def of(self, name: Name) -> list[Hosted]:
         return [each.workspace for each in self._by_name.get(name, ()) if each.workspace and not each.closing]
 
-    @asynccontextmanager
-    async def lease(
+    async def take(
         self, name: Name, occupant: Occupant, open: Callable[[], Hosted], *, afresh: bool, up_to_date: bool
-    ) -> AsyncIterator[Hosted]:
-        """It stays open for the block. With `afresh`, `open` is called in any case, and may change its settings.
+    ) -> Resident:
+        """It stays open until it is given back. With `afresh`, `open` is called in any case, and may change settings.
 
         With `up_to_date`, one that was opened under other backends or mounts is left to finish its work.
         """
         while True:
-            await self.unbarred(name)
+            if name in self._barred:
+                await self.unbarred(name)
             found = None if afresh else self._current.get((name, occupant))
             resident = found or self._admit(name, occupant, open, afresh)
             resident.leases += 1
             try:
                 workspace = resident.workspace or await asyncio.shield(resident.opening)
                 if not (found and up_to_date and await self._turns.take(name.project, workspace.is_outdated)):
-                    yield workspace
-                    return
-                self._retire(resident)
-            except ClosedError:  # such as when another process has changed its mounts
-                self._retire(resident)
+                    return resident
+            except BaseException as error:
+                self.give_back(resident, error)
                 raise
-            finally:
-                resident.leases -= 1
-                resident.last_used = time.monotonic()
-                if resident in self._awake:
-                    self._awake.move_to_end(resident)
+            self._retire(resident)
+            self.give_back(resident, None)
+
+    def give_back(self, resident: Resident, error: BaseException | None) -> None:
+        if isinstance(error, ClosedError):  # such as when another process has changed its mounts
+            self._retire(resident)
+        resident.leases -= 1
+        resident.last_used = time.monotonic()
+        if resident in self._awake:
+            self._awake.move_to_end(resident)
 
     @asynccontextmanager
     async def alone(self, name: Name, may_close: Callable[[Resident], bool]) -> AsyncIterator[None]:

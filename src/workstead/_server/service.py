@@ -20,7 +20,7 @@ from workstead._server.hosted import Hosted, Occupant
 from workstead._server.logs import Lines
 from workstead._server.metrics import Metrics
 from workstead._server.previews.listener import Previews
-from workstead._server.residents import Residents
+from workstead._server.residents import Lease, Residents
 from workstead._server.runs import Runs
 from workstead._server.settings import Settings
 from workstead._server.tokens import Tokens
@@ -76,7 +76,7 @@ class Service:
         ttl: float | None = None,
         up_to_date: bool = True,
     ) -> AbstractAsyncContextManager[Hosted]:
-        """The workspace, woken if need be. The options are those of `workstead.open`, and `Residents.lease`."""
+        """The workspace, woken if need be. The options are those of `workstead.open`, and `Residents.take`."""
 
         def open() -> Hosted:
             options = Options.checked(backends, None, occupant.actor, ttl, None, ())
@@ -85,7 +85,8 @@ class Service:
             )
 
         afresh = backends is not None or ttl is not None or (create and not self.residents.of(name))
-        return self.residents.lease(name, occupant, open, afresh=afresh, up_to_date=up_to_date)
+        take = partial(self.residents.take, name, occupant, open, afresh=afresh, up_to_date=up_to_date)
+        return Lease(self.residents, take)
 
     async def keep_tidy(self) -> None:
         while True:

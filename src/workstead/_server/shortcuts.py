@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workstead._home.names import Name
+from workstead._server.headers import header
 from workstead._server.visit import Visit
 
 _ROUTES = ("read_file", "write_file", "start_run", "open_workspace")
@@ -59,7 +60,7 @@ class Shortcuts:
         if shortcut.body:
             content = await _body(receive)
             try:
-                if content and request.headers.get("content-type") != "application/json":
+                if content and header(scope, b"content-type") != "application/json":
                     raise ValueError
                 given["body"] = shortcut.body.validate_python(json.loads(content) if content else None)
             except (ValueError, RecursionError):
@@ -67,9 +68,9 @@ class Shortcuts:
                 return
         if shortcut.takes_request:
             given["request"] = request
-        for header, value in scope["headers"]:
-            if header in shortcut.headers:
-                given.setdefault(shortcut.headers[header], value.decode("latin-1"))
+        for key, value in scope["headers"]:
+            if key in shortcut.headers:
+                given.setdefault(shortcut.headers[key], value.decode("latin-1"))
         visit = Visit(request, Name.parse(f"{given.pop('project')}/{given.pop('name')}"))
         response = await shortcut.route.endpoint(visit=visit, **given)
         await response(scope, receive, send)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from contextvars import copy_context
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from starlette.requests import HTTPConnection
 
 from workstead._home.names import Name
+from workstead._server.headers import header
 from workstead._server.hosted import Hosted, Occupant
 from workstead._server.service import Service
 from workstead._server.signing import reached_at
@@ -69,13 +70,13 @@ class Visit(Caller):
 
     def __init__(self, connection: HTTPConnection, name: Name) -> None:
         super().__init__(connection)
-        token, actor = self.token, unquote(connection.headers.get("workstead-actor", ""))
+        token, actor = self.token, header(connection.scope, b"workstead-actor")
         if actor and not token.admin:
             raise refusal("forbidden", "An agent's steps are recorded under its token's name. Give no actor.")
         self.name = name
         if self.service.settings.url is None:
-            reached_at.set(f"{connection.scope['scheme']}://{connection.headers.get('host', '')}")
-        self.occupant = Occupant(actor or token.name, () if token.read_only else token.backends)
+            reached_at.set(f"{connection.scope['scheme']}://{header(connection.scope, b'host')}")
+        self.occupant = Occupant(unquote(actor) if actor else token.name, () if token.read_only else token.backends)
 
     def lease(self, need: Need, **options: Any) -> AbstractAsyncContextManager[Hosted]:
         self.require(need)
@@ -93,12 +94,12 @@ class Visit(Caller):
     async def do_and_go_on(self, need: Need, work: Callable[[Hosted], tuple[_T, Callable[[], None]]]) -> _T:
         """`work` also gives what its thread does next, which holds neither the project's turn nor the workspace."""
 
-        async def on_a_thread(work: Callable[[], tuple[_T, Callable[[], None]]]) -> _T:
-            async with self.service.turns.turn(self.name.project):
-                self.require_token_in_force()
-                return await self.service.turns.threads.run_and_go_on(partial(copy_context().run, work))
+        return await self._with_workspace(need, work, self._work_and_go_on)
 
-        return await self._with_workspace(need, work, on_a_thread)
+    async def _work_and_go_on(self, work: Callable[[], tuple[_T, Callable[[], None]]]) -> _T:
+        async with self.service.turns.turn(self.name.project):
+            self.require_token_in_force()
+            return await self.service.turns.threads.run_and_go_on(partial(copy_context().run, work))
 
     async def _with_workspace(
         self, need: Need, work: Callable[[Hosted], _U], on_a_thread: Callable[[Callable[[], _U]], Awaitable[_T]]
@@ -110,11 +111,12 @@ class Visit(Caller):
                 raise _OutdatedError
             return work(ws)
 
-        with suppress(_OutdatedError):
+        try:
             async with self.lease(need, up_to_date=False) as ws:
                 return await on_a_thread(if_up_to_date)
-        async with self.lease(need) as ws:
-            return await on_a_thread(partial(work, ws))
+        except _OutdatedError:
+            async with self.lease(need) as ws:
+                return await on_a_thread(partial(work, ws))
 
     async def inspect(self, read: Callable[[str], _T]) -> _T:
         """Call one of the home's methods that do not wake it, once the records held in memory have been saved."""

@@ -42,7 +42,7 @@ class Familiar(NamedTuple):
     ) -> "Familiar":
         """What still holds once the next step, `head`, has written these."""
         if not nodes and not entries:
-            return self._replace(head=head)
+            return Familiar(head, self.nodes, self.entries, self.names)
         if len(nodes) + sum(map(len, entries.values())) > _MOST:
             return self.nothing(head)
         later = Familiar(head, self.nodes.copy(), self.entries.copy(), self.names.copy())

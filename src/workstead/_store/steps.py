@@ -34,6 +34,8 @@ class StepRecord(NamedTuple):
 
     def noting(self, notices: list[str], **detail: Any) -> "StepRecord":
         """The same record, with more notices and whichever of `detail` is not empty."""
+        if not notices and not detail:
+            return self
         detail["notices"] = [*self.detail.get("notices", ()), *notices]
         return self._replace(detail={**self.detail, **{key: value for key, value in detail.items() if value}})
 

@@ -12,6 +12,8 @@ from workstead._fs.changes import Change
 from workstead._runtime.result import Image, Result, Status
 from workstead._wire.calls import hints_of
 
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
+
 
 @dataclass(frozen=True)
 class RunResult:
@@ -34,12 +36,14 @@ class RunResult:
 
 
 def dumps(value: Any) -> bytes:
-    return json.dumps(encode(value), separators=(",", ":")).encode()
+    return _as_json(encode(value)).encode()
 
 
 def encode(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, (str, int, float)):
         return value
+    if type(value) is list:
+        return [*map(encode, value)]
     if isinstance(value, bytes):
         return b64encode(value).decode()
     if isinstance(value, Result):

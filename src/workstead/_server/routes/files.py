@@ -16,6 +16,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from workstead._fs.files import Files, Stat, stat_of
 from workstead._fs.paths import to_text
 from workstead._fs.streams import require_writable
+from workstead._server.headers import header
 from workstead._server.hosted import Hosted
 from workstead._server.replies import Head, Streamed, reply
 from workstead._server.visit import Visit, Visiting, workspace_router
@@ -185,9 +186,9 @@ async def write_file(
 
 def _refuse_unmet(request: Request) -> None:
     """Ignoring one would lose data: a resumed upload would replace the file with its last part, for instance."""
-    for header, instead in _UNMET.items():
-        if request.headers.get(header, "identity") != "identity":
-            raise refusal("invalid_argument", f"A change to a file cannot have {header}. {instead}")
+    for name, instead in _UNMET.items():
+        if header(request.scope, name.lower().encode(), "identity") != "identity":
+            raise refusal("invalid_argument", f"A change to a file cannot have {name}. {instead}")
 
 
 @router.get("/writable/{path:anything}", status_code=204)

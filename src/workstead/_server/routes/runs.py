@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, nullcontext
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -19,6 +19,7 @@ from workstead._runtime.input import PIPE
 from workstead._runtime.records import started_record
 from workstead._server import replies
 from workstead._server.follower import Follower
+from workstead._server.headers import header
 from workstead._server.hosted import Hosted
 from workstead._server.replies import EVENT_STREAM, Head, Streamed, reply
 from workstead._server.runs import Kept
@@ -87,7 +88,7 @@ async def start_run(
     visit.require("write")
     if (allowed := visit.token.backends) is not None and body.backend not in ("auto", *allowed):
         raise refusal("forbidden", f"This token may run only on: {', '.join(allowed) or 'nothing'}.")
-    follower = Follower(last_event_id) if EVENT_STREAM in request.headers.get("accept", "") else None
+    follower = Follower(last_event_id) if EVENT_STREAM in header(request.scope, b"accept") else None
     # The id comes from the key, so that history itself remembers it, through restarts too.
     id = None if idempotency_key is None else id_for(idempotency_key)
     starting: Callable[[], Awaitable[Kept]]
@@ -95,8 +96,11 @@ async def start_run(
         starting = partial(visit.do, "write", lambda ws: start(visit, ws, body, id, follower))
     else:
         starting = partial(visit.do_and_go_on, "write", lambda ws: _start_here(visit, ws, body, id))
-    async with nullcontext() if id is None else _keyed.setdefault((visit.name, id), asyncio.Lock()):
+    if id is None:
         kept = await visit.service.runs.in_turn(visit.name.project, starting)
+    else:
+        async with _keyed.setdefault((visit.name, id), asyncio.Lock()):
+            kept = await visit.service.runs.in_turn(visit.name.project, starting)
     if follower:
         return Streamed(_events(visit, kept, follower))
     answer = await _answer(visit, kept, wait)

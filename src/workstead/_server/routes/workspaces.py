@@ -93,7 +93,7 @@ async def open_workspace(visit: Visiting, body: Opening | None = None, tools: bo
         raise refusal("forbidden", "Templates belong to the project, which this token does not reach.")
     create = asked.create and not token.read_only
     async with visit.lease("read", create=create, template=asked.template, **options) as ws:
-        return await visit.work(lambda: _described(visit, ws, tools))
+        return await visit.work(lambda: _described(visit, ws, True)) if tools else _described(visit, ws, False)
 
 
 @router.get("", response_model=Described)
