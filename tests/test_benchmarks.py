@@ -1,5 +1,6 @@
 """The benchmarks' page of figures, and how they fill it. Nothing is timed here."""
 
+import importlib
 import pkgutil
 import re
 import sys
@@ -29,6 +30,10 @@ def test_every_topic_has_its_figures_and_its_method_on_the_page():
         page.places(text.split("\n"), topic)
     assert set(re.findall(r"(?m)\| `(\w+)` \|$", text)) == set(TOPICS)
     assert re.findall(r"(?m)^\| `(\w+)` \|", text.partition("## Method")[2]) == TOPICS
+
+
+def test_every_topic_still_finds_the_names_that_it_imports():
+    assert all(importlib.import_module(f"benchmarks.topics.{topic}").rows for topic in TOPICS)
 
 
 def test_a_topic_that_fails_loses_no_others_rows(copy):

@@ -8,9 +8,12 @@ from pathlib import Path
 from benchmarks.harness import Row
 from benchmarks.topics.growth.pair import FLAT, LINEAR, SORTING, Pair, Subject, Work, always, pair, size
 
+APPENDS = 300  # ten times as many fill one chunk
 MEBIBYTES, LINES, EDITS = 4, 3000, 20  # ten times as many lines are nearly all that the isolate's `sort` takes
 COUNT_IN_JAVASCRIPT = "import fs from 'node:fs'; console.log(fs.readFileSync('text', 'utf8').split('\\n').length - 1)"
 PRINT_IN_JAVASCRIPT = "export default (lines) => { for (let i = 0; i < lines; i++) console.log('line', i); }"
+APPEND_IN_JAVASCRIPT = """import fs from 'node:fs';
+export default (lines) => { for (let i = 0; i < lines; i++) fs.appendFileSync('log', 'x'.repeat(79) + '\\n'); }"""
 
 
 def rows(scratch: Path) -> Iterator[Row]:
@@ -22,6 +25,8 @@ def rows(scratch: Path) -> Iterator[Row]:
         yield from _tools(both)
     with pair(scratch, EDITS, "edits") as both:
         yield from _edits(both)
+    with pair(scratch, APPENDS, "appends") as both:
+        yield from _appends(both)
 
 
 def _lines(count: int) -> str:
@@ -106,3 +111,11 @@ def _edits(both: Pair) -> Iterator[Row]:
         return s.ws.fs.read_text("text").count("new(")
 
     yield both.row("The `edit` tool", LINEAR, edited, size, lambda s: s.ws.fs.write_text("text", _lines(LINES)))
+
+
+def _appends(both: Pair) -> Iterator[Row]:
+    def appended(s: Subject) -> int:
+        s.run(APPEND_IN_JAVASCRIPT, "javascript", args=s.size)
+        return s.ws.fs.stat("log").size // 80
+
+    yield both.row("JavaScript: a log", LINEAR, appended, size, lambda s: s.ws.fs.write_text("log", ""))
