@@ -5,7 +5,6 @@ import json
 import os
 import re
 import secrets
-import select
 import subprocess
 import sys
 import time
@@ -45,10 +44,12 @@ class Connection:
     def __init__(self, server: Server) -> None:
         self._http = http.client.HTTPConnection("127.0.0.1", server.port, timeout=300)
         self._headers = {"Authorization": f"Bearer {server.token}", "Content-Type": "application/json"}
+        self._last_asked = 0.0
 
     def send(self, method: str, path: str, body: Any = None) -> bytes:
         """`path` is beneath /v1/workspaces/. Any answer but success raises."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self._last_asked = time.monotonic()
         self._http.request(method, f"/v1/workspaces/{path}", data, self._headers)
         answer = self._http.getresponse()
         content = answer.read()
@@ -57,8 +58,8 @@ class Connection:
         return content
 
     def renew(self) -> None:
-        """Connects again if the server has hung up, as it does on a connection that is idle for a few seconds."""
-        if self._http.sock and select.select([self._http.sock], [], [], 0)[0]:
+        """Connects again unless it was just used. A server hangs up after a few seconds, perhaps under a request."""
+        if time.monotonic() - self._last_asked > 1:
             self._http.close()
             self._http.connect()
 

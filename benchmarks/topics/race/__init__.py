@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ FUNCTIONS = "".join(f"def g{number}(y):\n    return y * {number}  # item\n" for 
 
 
 class Side:
-    """One server, and what its workspace should hold. Each method is a row, and checks its answer."""
+    """One server, and what its workspace should hold. Each method but `fill` is a row, and checks its answer."""
 
     def __init__(self, server: Server, connection: Connection, *, is_ours: bool) -> None:
         self.server, self._connection, self._is_ours = server, connection, is_ours
@@ -61,6 +62,10 @@ class Side:
         self._create(name := f"new{number}")
         self._connection.send("PUT", f"race/{name}/files/first.txt", b"1\n")
         check(self._run("cat first.txt", name=name)["stdout"], "1\n")
+
+    def fill(self) -> None:
+        for number in range(FILES, MORE_FILES):
+            self.write(number)
 
     def _create(self, name: str) -> None:
         if self._is_ours:  # a Durable Object begins with its first request
@@ -120,8 +125,8 @@ def _race(our_server: Server, their_server: Server, against: str, *, goes_on: bo
 
         if not goes_on:
             return
-        for number, side in itertools.product(range(FILES, MORE_FILES), sides):
-            side.write(number)
+        with ThreadPoolExecutor(len(sides)) as threads:
+            list(threads.map(Side.fill, sides))
         yield row(f"`grep -r`, {MORE_FILES:,} files", Side.grep, 6, 3)
         yield row(f"`find`, {MORE_FILES:,} files", Side.find, 6, 2)
 
