@@ -55,7 +55,7 @@ def test_many_runs_wait_at_once_without_blocking_the_loop():
 @pytest.mark.parametrize("through", ["run", "tool"])
 def test_cancelling_kills_the_command(through):
     def sleeping():
-        return any("1003" in line for line in descendants().values())
+        return ["sleep", "1003", ""] in (line.split("\0") for line in descendants().values())
 
     async def job():
         async with aio.open("cancelled") as ws:

@@ -25,6 +25,7 @@ def commands(ws, tmp_path):
 def test_each_way_is_judged_from_the_same_files_and_nothing_is_left(ws, commands):
     before = stored_tree(ws)
     listed = [
+        "true",  # meanwhile the containers that warmed the forks go to sleep
         "sed -i s/one/two/ src/a.txt",
         "python3 -c \"open('made', 'w').write('x')\" && ln -s made link && mkdir /tmp/d && echo y > /tmp/d/f",
         "cat src/a.txt link /tmp/d/f",
@@ -35,14 +36,14 @@ def test_each_way_is_judged_from_the_same_files_and_nothing_is_left(ws, commands
     done = cli("compare", "acme/test", commands(json.dumps(listed), "list.json"), "--json")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
-    edit, python, read, random, _, log = report["commands"]
+    _, edit, python, read, random, _, log = report["commands"]
     assert (edit["auto"]["backend"], edit["auto"]["verdict"], edit["auto"]["container_seconds"]) == ("shell", "same", 0)
     assert edit["container"]["container_seconds"] > 0
     assert (python["isolate"]["verdict"], python["auto"]["verdict"]) == ("differs", "same")
     assert "/workspace/made" in python["isolate"]["differences"] and "python3" in python["reason"]
     assert (read["isolate"]["verdict"], read["isolate"]["exit_code"], log["auto"]["verdict"]) == ("same", 0, "same")
     assert (random["auto"]["verdict"], random["auto"]["differences"]) == ("varies", ["/workspace/random"])
-    assert (report["totals"]["auto"]["same"], report["totals"]["isolate"]["container_seconds"]) == (5, 0)
+    assert (report["totals"]["auto"]["same"], report["totals"]["isolate"]["container_seconds"]) == (6, 0)
     assert workstead.Home().list() == ["acme/test"] and stored_tree(ws) == before
 
 

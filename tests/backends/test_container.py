@@ -225,14 +225,17 @@ def test_a_background_process_keeps_it_and_has_its_writes_saved(ws):
 
 @on_both_channels
 def test_killing_a_run_ends_what_it_started_and_nothing_else(ws):
+    def sleepers(seconds):
+        return list(descendants().values()).count(f"sleep\0{seconds}\0")
+
     succeed(ws, "sleep 1001 &")
-    doomed = ws.runtime.exec("sleep 1002 & (setsid sleep 1002 &); sleep 0.2; echo up; wait", backend="container")
-    next(iter(doomed))
+    doomed = ws.runtime.exec("sleep 1002 & (setsid sleep 1002 &); wait", backend="container")
+    eventually(lambda: (sleepers(1001), sleepers(1002)) == (1, 2))
     doomed.kill()
-    eventually(lambda: not any("1002" in line for line in descendants().values()))
-    assert any("1001" in line for line in descendants().values())
+    eventually(lambda: not sleepers(1002))
+    assert sleepers(1001)
     ws.close()
-    assert not any("1001" in line for line in descendants().values())
+    assert not sleepers(1001)
 
 
 def test_a_handled_signal_is_no_cancellation(ws):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import workstead
+from deadlines import cut_short
 from helpers import descendants, eventually, folder_of
 from workstead.backends import Container, Shell, _pool
 
@@ -18,7 +19,11 @@ def run(ws, source, **options):
 
 
 def workers(pid=None):
-    return [child for child, line in descendants(pid).items() if "workstead._worker" in line]
+    """Not those of a server that an earlier test has left up."""
+    found = descendants(pid)
+    servers = [child for child, line in found.items() if "\0serve\0" in line]
+    others = {child for server in servers for child in descendants(server)}
+    return [child for child, line in found.items() if "workstead._worker" in line and child not in others]
 
 
 def test_it_works_on_the_database_with_no_second_copy(ws, home):
@@ -65,7 +70,7 @@ def test_a_name_that_is_not_utf8_can_be_worked_on(ws):
         "x=copy; cat bytes | tee $x more | tail -c 9 > last; tee -a $x /dev/null < last; cksum copy more",
         "x=u; diff -$x old new; diff old new; diff -q old new; diff old old; echo $?; diff old nope; echo $?",
         "diff <(echo a) <(echo b); echo $?; echo a | diff - old; echo $?; sed 1d <(cat old)",
-        "echo a | tee >(cat > piped) /dev/stderr; sleep 0.1; cat piped",
+        "echo a | tee >(cat > piped) /dev/stderr; until [ -s piped ]; do sleep 0.01; done; cat piped",
         "echo old | xargs ls -l; find d -name f -exec ls -l {} +; (cd d; ls -l)",
     ],
 )
@@ -240,8 +245,7 @@ class TestCustomCommands:
         assert (result.stdout, result.stderr) == ("handled\n", "broken: no luck\n")
 
     def test_one_that_hangs_times_out_and_loses_its_files(self, ws):
-        ws.run("later")
-        assert ws.run("hang", timeout=1).status == "timed_out"
+        assert cut_short(ws.run, "hang", after=lambda _: hasattr(self, "hung")).status == "timed_out"
         with pytest.raises(OSError, match="has ended"):
             self.hung.fs.write_text("late", "x")
 

@@ -53,7 +53,7 @@ def test_a_sandbox_through_another_node_and_after_its_own_has_died(fleet, point_
 
 
 def test_gc_ends_a_sandbox_that_timed_out_with_no_owner(fleet, point_at):
-    first = fleet.start(lease=2)
+    first = fleet.start(lease=4)
     point_at(first, key := first.new_token(project="acme"))
     Sandbox.create(timeout=2)
     kill(first)

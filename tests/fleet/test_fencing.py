@@ -137,7 +137,7 @@ def test_the_timeouts_say_which_ran_out(fleet):
     first.process.send_signal(signal.SIGCONT)
     stop(first)
     may_go = threading.Event()
-    with fleet.bucket.meddling(lambda request, *_: request.key.startswith("parts/") and not may_go.wait(3) and None):
+    with fleet.bucket.meddling(lambda request, *_: request.key.startswith("parts/") and not may_go.wait(30) and None):
         assert code_of(second.http.get(AT)) == "attach_timeout"
         may_go.set()
     eventually(lambda: second.http.get(AT).status_code == 200)

@@ -53,7 +53,7 @@ def test_a_small_change_to_a_large_workspace_costs_little(shared, project, how, 
 
 
 def test_a_small_change_to_a_large_file_costs_little(fleet):
-    first, content = fleet.start(lease=4), random.Random(0).randbytes(40 << 20)
+    first, content = fleet.start(lease=8), random.Random(0).randbytes(40 << 20)
     (source := first.client.open("acme/source")).fs.write_bytes("f", content := content + b"tail" * 100)
     ws = source.fork("acme/w")
     for _ in range(3):  # the first builds on the template's, and the others on their own

@@ -168,7 +168,7 @@ def test_a_ttl_runs_from_the_last_use_on_any_node(fleet):
     first.client.open("acme/w", ttl=3600)
     eventually(lambda: head_of(fleet).summary.get("used"))
     stop(first)
-    second = fleet.start(lease=2)
+    second = fleet.start()
     second.client.open("acme/w")
     kill(second)
     assert "used" not in head_of(fleet).summary

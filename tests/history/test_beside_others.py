@@ -127,7 +127,7 @@ def test_a_suspended_process_does_not_hold_the_other(ws, suspended):
         try:
             other.stdout.readline()
             if suspended == "owner":
-                run = ws.runtime.exec("echo up; sleep 100", timeout=1)
+                run = ws.runtime.exec("echo up; sleep 100", timeout=3)
                 next(iter(run))
             os.kill(other.pid, signal.SIGSTOP)
             if suspended == "owner":

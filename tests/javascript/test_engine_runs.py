@@ -3,10 +3,12 @@ import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 import workstead
+from deadlines import cut_short
 
 
 def run(ws, source, **options):
@@ -14,7 +16,7 @@ def run(ws, source, **options):
 
 
 LIKE_NODE = [
-    "setTimeout(log, 40, 'late'); setTimeout(log, 1, 'a'); setTimeout(log, 1, 'b'); log('now')",
+    "setTimeout(log, 500, 'late'); setTimeout(log, 1, 'a'); setTimeout(log, 1, 'b'); log('now')",
     "queueMicrotask(() => log('job')); process.nextTick(log, 'tick'); setImmediate(log, 'immediate')",
     "setTimeout(() => { Promise.resolve().then(() => log('job')); process.nextTick(log, 'tick');"
     "setTimeout(log, 0, 'timer'); setImmediate(log, 'immediate') })",
@@ -163,7 +165,7 @@ def test_a_limit_is_named_and_the_next_run_works(ws, source, said):
 )
 def test_the_timeout_stops_anything(ws, source):
     run(ws, "")
-    result = run(ws, f"console.log('began'); {source}", timeout=0.5)
+    result = cut_short(partial(run, ws), f"console.log('began'); {source}")
     assert (result.status, result.stdout) == ("timed_out", "began\n")
 
 

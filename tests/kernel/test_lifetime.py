@@ -5,6 +5,7 @@ import time
 import pytest
 
 import workstead
+from deadlines import cut_short
 from helpers import cli, container_processes, eventually
 from workstead.backends import Container, Kernel
 
@@ -17,11 +18,17 @@ def says_gone(result):
 
 @pytest.mark.parametrize(
     "wait",
-    ["while True: pass", "time.sleep(60)", "await asyncio.sleep(60)", "subprocess.run(['sleep', '60'])", "input()"],
+    [  # each prints on the line that waits, so that the traceback names it however soon the interrupt comes
+        "while said or (said := print('started') or True): pass",
+        "print('started'); time.sleep(60)",
+        "print('started'); await asyncio.sleep(60)",
+        "print('started'); subprocess.run(['sleep', '60'])",
+        "print('started'); input()",
+    ],
 )
 def test_an_interrupt_keeps_the_variables(cell, start, wait):
     cell("import asyncio, subprocess, time")
-    run = start(f"n = 1\nprint('started')\n{wait}\nn = 2", stdin=workstead.PIPE)
+    run = start(f"n, said = 1, False\n{wait}\nn = 2", stdin=workstead.PIPE)
     time.sleep(0.1)
     run.kill(signal.SIGINT)
     result = run.result(30)
@@ -38,7 +45,8 @@ def test_a_cell_may_handle_an_interrupt(start):
 
 def test_a_timeout_interrupts_and_ends_only_that_cells_processes(cell):
     cell("import subprocess\nearlier = subprocess.Popen(['sleep', '60'])")
-    result = cell("deaf = subprocess.Popen('trap \"\" INT; sleep 60', shell=True)\nwhile True: pass", timeout=1)
+    source = "deaf = subprocess.Popen('trap \"\" INT; echo; sleep 60', shell=True, stdout=subprocess.PIPE)"
+    result = cut_short(cell, f"{source}\nprint(deaf.stdout.readline())\nwhile True: pass")
     assert result.status == "timed_out" and "kept its variables" in result.notices[0]
     assert cell("earlier.poll(), deaf.wait(20)").value == [None, -9]
 
@@ -88,17 +96,19 @@ def test_a_cell_stopped_while_it_waits_never_runs(ws, cell, start):
 def test_it_is_frozen_while_idle_and_holds_no_command_back(ws, cell):
     cell(
         "import threading, time\n"
+        "ticked = threading.Event()\n"
         "def tick():\n"
         "    while True:\n"
         "        with open('/tmp/ticks', 'a') as f: f.write('.')\n"
+        "        ticked.set()\n"
         "        time.sleep(0.002)\n"
-        "threading.Thread(target=tick).start(); time.sleep(0.05)"
+        "threading.Thread(target=tick).start(); ticked.wait()"
     )
     time.sleep(0.1)
     ticks = ws.fs.stat("/tmp/ticks").size
     time.sleep(0.2)
     assert ws.fs.stat("/tmp/ticks").size == ticks and ws.run("echo hi").backend == "shell"
-    cell("time.sleep(0.05)")
+    cell("for _ in range(2): ticked.clear(); ticked.wait()")
     assert ws.fs.stat("/tmp/ticks").size > ticks
 
 

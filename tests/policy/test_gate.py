@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import workstead
+from deadlines import cut_short
 
 
 class Gate:
@@ -134,16 +135,15 @@ def test_an_edit_that_was_overtaken_while_it_waited_does_not_overwrite(ws, gate)
 def test_a_gate_that_never_answers_cannot_outlast_the_timeout(ws, gate, run, kind):
     never = threading.Event()
     gate.decide = lambda event: never.wait(60) if event.kind == kind else None
-    result = run("touch a", timeout=0.5)
+    result = cut_short(run, "touch a", after=lambda _: any(event.kind == kind for event in gate.seen))
     never.set()
     assert result.status in ("timed_out", "refused") and "had not answered" in result.stderr
     assert ws.fs.listdir() == []
 
 
 def test_a_run_that_timed_out_keeps_its_work_if_the_gate_is_merely_slow(ws, gate, run):
-    run("true")
     gate.decide = lambda event: time.sleep(0.1) if event.kind == "file" else None
-    assert run("echo work > a; sleep 60", timeout=1).status == "timed_out"
+    assert cut_short(run, "echo work > a; echo written; sleep 60").status == "timed_out"
     assert ws.fs.read_text("a") == "work\n"
 
 

@@ -112,7 +112,8 @@ def test_a_container_run_is_stopped_before_it_fills_the_disk(ws, home, quota, so
 @on_both_channels
 def test_so_is_a_background_process(ws, home, denials, quota):
     ws.policy.set(**{quota: 20 * MIB})
-    ws.run(f"(sleep 0.3; {FILL.format('.')}) >/dev/null 2>&1 &")
+    ws.run(f"(until [ -e /tmp/go ]; do sleep 0.01; done; {FILL.format('.')}) >/dev/null 2>&1 &")
+    ws.fs.write_text("/tmp/go", "")
     eventually(denials)
     assert quota in ws.run("true", backend="container").notices[0]
     assert ws.fs.listdir() == [] and on_disk(home) < 10 * MIB

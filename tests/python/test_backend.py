@@ -4,12 +4,12 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
 
 import workstead
+from helpers import descendants, eventually
 from workstead.backends import Python
 from workstead.backends._pool import pool
 
@@ -131,11 +131,6 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
             ws.run("1", backend="python")
 
 
-def descendants(pid):
-    found = [int(n) for file in Path(f"/proc/{pid}/task").glob("*/children") for n in file.read_text().split()]
-    return [each for child in found for each in (child, *descendants(child))]
-
-
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -145,10 +140,7 @@ def is_alive(pid):
 
 def wait_until_gone(pids):
     assert len(pids) >= 3  # a worker, its follower and Monty
-    deadline = time.monotonic() + 30
-    while any(map(is_alive, pids)):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    eventually(lambda: not any(map(is_alive, pids)))
 
 
 @pytest.mark.parametrize("ending", ["killed", "idle"])

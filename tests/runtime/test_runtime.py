@@ -1,8 +1,8 @@
 import io
+import itertools
 import os
 import signal
 import threading
-import time
 
 import pytest
 
@@ -144,7 +144,9 @@ def test_a_conversation(ws):
 
 
 def test_every_reader_gets_the_output_from_its_start_in_order(ws):
-    run = ws.runtime.exec("echo 1; sleep 0.1; echo 2 >&2; sleep 0.1; echo 3")
+    run = ws.runtime.exec("echo 1; read; echo 2 >&2; read; echo 3", stdin=workstead.PIPE)
+    for _ in itertools.islice(run, 2):
+        run.write("\n")
     assert list(run) == list(run) == [("stdout", b"1\n"), ("stderr", b"2\n"), ("stdout", b"3\n")]
 
 
@@ -188,8 +190,8 @@ def test_ctrl_c_stops_the_run(ws, backend):
         threading.Timer(0.05, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
 
     with pytest.raises(KeyboardInterrupt):
-        ws.run("echo up; sleep 1; echo late > f", backend=backend, on_output=interrupt)
-    time.sleep(1.3)
+        ws.run("echo up; sleep 100; echo late > f", backend=backend, on_output=interrupt)
+    eventually(lambda: [step.status for step in ws.history.steps()] == ["cancelled"])
     assert ws.run("ls", backend=backend).stdout == ""
 
 

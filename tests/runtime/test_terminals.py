@@ -200,7 +200,8 @@ def test_the_end_of_input_reaches_line_editors_and_later_readers(ws, program, ty
 
 
 def test_a_program_in_raw_mode_gets_one_ctrl_d(ws):
-    run = ws.runtime.exec("stty raw -echo; echo ready; timeout --foreground 0.6 cat > keys", pty=True)
+    source = "stty raw -echo; echo ready; head -c 4 > keys; timeout --foreground 0.6 cat >> keys"
+    run = ws.runtime.exec(source, pty=True, timeout=30)
     Screen(run).expect("ready")
     run.write("abc")
     run.close_stdin()

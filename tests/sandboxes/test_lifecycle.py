@@ -152,10 +152,12 @@ def test_a_pause_holds_processes_still_and_they_go_on_afterwards(sandbox, admin,
 
 
 def test_a_pause_catches_a_command_that_is_still_starting(sandbox, admin):
-    running = sandbox.commands.run("sleep 0.3; touch late", background=True)
+    """It is stopped once it has a process, so it gets a moment's start."""
+    running = sandbox.commands.run("sleep 1; until [ -e /tmp/go ]; do sleep 0.01; done; touch late", background=True)
     sandbox.pause()
-    time.sleep(0.8)
-    assert not admin.open(name_of(sandbox)).fs.exists("late")
+    (ws := admin.open(name_of(sandbox))).fs.write_text("/tmp/go", "")
+    time.sleep(2)
+    assert not ws.fs.exists("late")
     sandbox.connect()
     assert (running.wait().exit_code, sandbox.files.exists("late")) == (0, True)
 

@@ -232,9 +232,11 @@ def test_a_handle_outlasts_a_crash_and_the_run_that_died_is_lost(serve):
         # With a server of its own at hand: a call that is over the rate waits its turn, and is done once.
         with workstead.connect(relay.url, client.tokens.create(project="acme").secret) as slow:
             ws = slow.open("acme/w")
-            for number in range(12):
-                ws.fs.mkdir(f"{number}")
-        assert relay.count("/fs/mkdir") > 12 == len(client.open("acme/w").fs.listdir()) - 1
+            for made in range(1, 200):  # how many it takes to pass the rate depends on how quick they are
+                ws.fs.mkdir(f"{made}")
+                if relay.count("/fs/mkdir") > made:
+                    break
+        assert relay.count("/fs/mkdir") > made == len(client.open("acme/w").fs.listdir()) - 1
 
 
 def test_a_wrong_address_fails_at_the_first_try(monkeypatch):

@@ -45,7 +45,8 @@ def test_metrics_take_a_token_that_reaches_the_whole_server(server, project):
 def test_metrics_add_up_what_the_workspaces_count_under_bounded_labels(serve):
     server, at = serve(), "/v1/workspaces/hush-project/hush-name"
     http = server.http
-    http.put(at, json={"backends": [{"kind": "shell", "id": "hush-id"}, {"kind": "container"}]}).raise_for_status()
+    backends = [{"kind": "shell", "id": "hush-id"}, {"kind": "container", "sleep_after": 600}]
+    http.put(at, json={"backends": backends}).raise_for_status()
     assert http.put(f"{at}/files/hush-file", content=b"x").status_code == 204
     assert http.get(f"{at}/files/hush-missing").status_code == 404
     assert http.put(f"{at}/files//etc/hush", content=b"x").status_code == 403
