@@ -52,10 +52,9 @@ def reverse(store: Store, records: list[StepRecord], stage: Stage) -> None:
 
 
 def caveats(records: list[StepRecord]) -> list[str]:
-    others = ", ".join(records[-1].detail.get("shared_with", [])[:10])
-    return [f"That step ran beside {others}, so some of its changes may be theirs, and some of theirs its."] * bool(
-        others
-    )
+    if not (others := ", ".join(records[-1].detail.get("shared_with", [])[:10])):
+        return []
+    return [f"That step ran beside {others}, so some of its changes may be theirs, and some of theirs its."]
 
 
 def _overwritten_between(parts: list[list[Delta]]) -> set[bytes]:

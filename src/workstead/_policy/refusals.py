@@ -19,6 +19,10 @@ def forbidden(path: bytes, why: str) -> RefusedError:
     return _refusal(_ForbiddenError, errno.EACCES, path, f"policy: {_text(path)} {why}")
 
 
+def gate_absent(path: bytes) -> RefusedError:
+    return forbidden(path, "has a gate, which the process that owns the container was not given")
+
+
 def denied_by_gate(path: bytes, op: str, reason: str) -> RefusedError:
     return _refusal(_ForbiddenError, errno.EACCES, path, f"the gate refused to {op} {_text(path)}: {reason}")
 
@@ -34,6 +38,10 @@ def workspace_full(limit: int, where: bytes = b"/workspace") -> RefusedError:
 
 def run_too_large(limit: int) -> RefusedError:
     return over_quota(f"this run would add more than max_run_bytes, {limit:,}")
+
+
+def history_full(limit: int) -> RefusedError:
+    return over_quota(f"history has passed {limit:,} bytes; `workstead gc` can shorten it")
 
 
 def over_quota(why: str, where: bytes = b"/workspace", endangers_host: bool = False) -> RefusedError:

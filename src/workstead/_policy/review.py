@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from workstead._policy.refusals import RefusedError, file_too_large, forbidden, over_quota, workspace_full
+from workstead._policy.refusals import RefusedError, file_too_large, forbidden, history_full, workspace_full
 from workstead._policy.rules import Rules
 from workstead._store import Delta, Node, Stage, Store, Tree
 
@@ -42,7 +42,7 @@ def require_room(rules: Rules, store: Store, stage: Stage) -> None:
     if stage.growth > 0 and store.steps.bytes_at(store.steps.head()) + stage.growth > rules.max_total:
         raise workspace_full(rules.max_total)
     if stage.growth >= 0 and stage.chunks.has_new and store.database.bytes_in_use() > rules.max_database:
-        raise over_quota(f"history has passed {rules.max_database:,} bytes; `workstead gc` can shorten it")
+        raise history_full(rules.max_database)
 
 
 def _carried_along(deltas: Sequence[Delta]) -> set[bytes]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from urllib.parse import quote_from_bytes, unquote_to_bytes, urljoin, urlsplit
 
 from workstead._egress.client.failures import RequestError
+from workstead._egress.hosts import DEFAULT_PORTS
 
 Header = tuple[bytes, bytes]
 
-_PORTS = {"http": 80, "https": 443}
 _VISIBLE = bytes(range(0x21, 0x7F))
 
 
@@ -27,7 +27,7 @@ class Url(NamedTuple):
             if re.search(r"[\x00-\x20\x7f]", text):
                 raise ValueError("it has a space or a control character")
             parts = urlsplit(text)
-            if parts.scheme not in _PORTS:
+            if parts.scheme not in DEFAULT_PORTS:
                 raise RequestError(
                     "scheme", f"Protocol {parts.scheme[:20]!r} is not supported: only http and https are"
                 )
@@ -39,7 +39,7 @@ class Url(NamedTuple):
         if parts.username or parts.password:
             credentials = unquote_to_bytes(_encoded(f"{parts.username}:{parts.password or ''}"))
         target = quote_from_bytes(_encoded(_without_dots(parts.path) + query), _VISIBLE)
-        return cls(parts.scheme, host, _PORTS[parts.scheme] if port is None else port, target, credentials)
+        return cls(parts.scheme, host, DEFAULT_PORTS[parts.scheme] if port is None else port, target, credentials)
 
     def join(self, reference: bytes) -> str:
         """Where a `Location` header points."""
@@ -54,7 +54,7 @@ class Url(NamedTuple):
 
     @property
     def authority(self) -> str:
-        return self.host if self.port == _PORTS[self.scheme] else f"{self.host}:{self.port}"
+        return self.host if self.port == DEFAULT_PORTS[self.scheme] else f"{self.host}:{self.port}"
 
     def __str__(self) -> str:
         """Without its credentials."""

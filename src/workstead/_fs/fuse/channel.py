@@ -17,7 +17,7 @@ from workstead._fs.ledger import Ledger
 from workstead._fs.paths import DURABLE_TREES
 from workstead._fs.policed import PolicedView
 from workstead._fs.volume import Spot
-from workstead._policy.refusals import RefusedError, forbidden
+from workstead._policy.refusals import RefusedError, gate_absent
 from workstead._store import Delta, StepRecord, paths_of
 
 _FLUSHED_AT_ONCE = 200
@@ -93,8 +93,7 @@ class FuseChannel:
         self._unlock_scratch()
         with self._step.lock:
             if self._step.stage.changed and self._ledger.authority.lacks_gate:
-                why = "has a gate, which the process that owns the container was not given"
-                raise warden.deny("write", forbidden(DURABLE_TREES[0], why))
+                raise warden.deny("write", gate_absent(DURABLE_TREES[0]))
             saved = self._step.save(step, warden, even_if_empty=even_if_empty)
         self.doubtful = False
         self._flush_outdated()  # the commit has caught up too

@@ -13,7 +13,7 @@ from workstead._fs.fuse.names import Names
 from workstead._fs.fuse.open_file import OpenFile
 from workstead._fs.policed import PolicedView
 from workstead._fs.volume import Spot
-from workstead._policy.refusals import forbidden
+from workstead._policy.refusals import gate_absent
 from workstead._store import Node, Stage, paths_of
 
 _LARGEST = 1 << 40
@@ -48,8 +48,7 @@ class Handles:
         view, spot = self._names.locate(path)
         authority = view.warden.authority
         if self.needs_gate and authority.lacks_gate:
-            why = "has a gate, which the process that owns the container was not given"
-            raise view.warden.deny("read", forbidden(spot.path, why))
+            raise view.warden.deny("read", gate_absent(spot.path))
         if writes:
             view.require_writable_file(spot)
         if reads and (authority.gate.present or spot.volume is not view.stage):

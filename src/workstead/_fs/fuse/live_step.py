@@ -11,7 +11,7 @@ from workstead._fs.paths import DURABLE_TREES
 from workstead._fs.policed import PolicedView
 from workstead._fs.volume import Spot
 from workstead._host.locks import FileLock
-from workstead._policy.refusals import RefusedError, over_quota, run_too_large
+from workstead._policy.refusals import RefusedError, history_full, run_too_large
 from workstead._store import Delta, Stage, StepRecord, paths_of, replay
 
 _MOST_EDITED_CHUNKS = 96  # 24 MiB
@@ -95,7 +95,7 @@ class LiveStep:
         if self._unmeasured > _MOST_EDITED_CHUNKS:  # files that come and go take room too, and pass no other quota
             most = self.ledger.authority.rules.max_database
             if self.ledger.store.database.bytes_in_use() > most:
-                self.over_quota = over_quota(f"history has passed {most:,} bytes; `workstead gc` can shorten it")
+                self.over_quota = history_full(most)
                 raise self.view().warden.deny("write", self.over_quota)
             self._unmeasured = 0
         if sum(len(other.edited) for other in self._unsealed) > _MOST_EDITED_CHUNKS:

@@ -4,8 +4,8 @@ import time
 
 from workstead._errors import file_error
 from workstead._store import CHUNK_SIZE, Chunks, Node
+from workstead._store.chunks import DIGEST_SIZE
 
-_DIGEST_SIZE = 32
 _ZEROS = bytes(CHUNK_SIZE)
 
 
@@ -70,19 +70,19 @@ class OpenFile:
         """Bring `content` up to date."""
         whole, tail = divmod(self.size, CHUNK_SIZE)
         sound = self._sound // CHUNK_SIZE
-        digests = bytearray(self.content[: sound * _DIGEST_SIZE])
+        digests = bytearray(self.content[: sound * DIGEST_SIZE])
         stale = {*self.edited, sound, whole}
         if any(index not in stale for index in range(sound, whole)):
             digests += self.chunks.put(_ZEROS) * (whole - sound)
-        digests = digests.ljust((whole + bool(tail)) * _DIGEST_SIZE, b"\0")
+        digests = digests.ljust((whole + bool(tail)) * DIGEST_SIZE, b"\0")
         for index in sorted(stale):
             if data := self.read(index * CHUNK_SIZE, CHUNK_SIZE):
-                digests[index * _DIGEST_SIZE : (index + 1) * _DIGEST_SIZE] = self.chunks.put(data)
+                digests[index * DIGEST_SIZE : (index + 1) * DIGEST_SIZE] = self.chunks.put(data)
         self.show(self.node(1)._replace(content=bytes(digests)), self.chunks)
 
     def _sealed(self, index: int) -> bytes:
         if (length := self._sound - index * CHUNK_SIZE) <= 0:
             return b""
         if self._last_read[0] != index:
-            self._last_read = (index, self.chunks.get(self.content[index * _DIGEST_SIZE : (index + 1) * _DIGEST_SIZE]))
+            self._last_read = (index, self.chunks.get(self.content[index * DIGEST_SIZE : (index + 1) * DIGEST_SIZE]))
         return self._last_read[1][:length]

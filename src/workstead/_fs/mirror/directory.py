@@ -18,7 +18,7 @@ from workstead._fs.mirror.scan import Reading
 from workstead._fs.mirror.skim import SkimmingJournal
 from workstead._fs.paths import DURABLE_TREES
 from workstead._host.directory import is_in_memory
-from workstead._policy.refusals import RefusedError, file_too_large, forbidden, workspace_full
+from workstead._policy.refusals import RefusedError, file_too_large, gate_absent, workspace_full
 from workstead._store import Delta, StepRecord, replay
 
 DIRECTORY = "directory"
@@ -191,7 +191,7 @@ class Directory:
             return None
         authority.refresh()
         if authority.lacks_gate:
-            return forbidden(DURABLE_TREES[0], "has a gate, which the process that owns the container was not given")
+            return gate_absent(DURABLE_TREES[0])
         replaced = [record for top in differences.gone for _, record in index.subtree(top)]
         replaced += [record for path, _ in differences.changed if (record := index.get(path))]
         before = {record.host_ino: record.node.size for record in replaced}

@@ -12,7 +12,7 @@ from workstead._git.artifacts import objects
 from workstead._git.artifacts.clerk import Clerk
 from workstead._git.artifacts.objects import Link
 from workstead._git.artifacts.packs import Draft, write_pack
-from workstead._git.artifacts.stored import KEPT, Refs, Stored
+from workstead._git.artifacts.stored import Refs, Stored
 from workstead._git.call import Call
 from workstead._git.forms import ARTIFACT_SCHEME
 from workstead._git.repository import Repository
@@ -35,7 +35,7 @@ class ArtifactConnection:
     def list(self) -> tuple[Refs, bytes | None]:
         with _as_git(), self._clerk.recording("fetch"), self._clerk.project.open(self._clerk.name) as stored:
             self._clerk.ask_to_read()
-            return _public(stored), stored.head
+            return stored.public_refs, stored.head
 
     def fetch(self, repo: Repository, wanted: Sequence[bytes], depth: int | None) -> None:
         if depth:
@@ -54,7 +54,7 @@ class ArtifactConnection:
         with _as_git(), clerk.recording("push") as done:
             clerk.require_writable()
             with clerk.project.open(clerk.name) as seen, clerk.drafting() as draft:
-                check(_public(seen))
+                check(seen.public_refs)
                 tips = [Link(sha, COMMIT if name.startswith(HEADS) else None) for name, sha in updates.items() if sha]
                 _gather(repo, tips, seen, draft)
                 done(clerk.move(seen, draft, updates))
@@ -102,10 +102,6 @@ def _store_pack(repo: Repository, shas: list[bytes], stored: Stored) -> None:
         repo.git.write(stem + b".pack", iter(lambda: file.read(CHUNK_SIZE), b""), READ_ONLY_FILE)
         repo.git.write(stem + b".idx", [index], READ_ONLY_FILE)
     repo.objects.close()
-
-
-def _public(stored: Stored) -> Refs:
-    return {name: sha for name, sha in stored.refs.items() if not name.startswith(KEPT)}
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dulwich.objects import parse_tree
 
 from workstead._errors import GitError
 from workstead._fs.paths import NAME_MAX, to_text
-from workstead._git.storage.objects import BLOB, COMMIT, NULL, TAG, TREE, TYPE_NAMES
+from workstead._git.storage.objects import BLOB, COMMIT, NULL, TAG, TREE, TYPE_NAMES, TYPES_BY_NAME
 from workstead._git.storage.trees import SUBMODULE
 
 _WHO = rb"[^<>\n\0]* <[^<>\n\0]*> (?:0|[1-9]\d{0,17}) [+-]\d{4}\n"
@@ -21,7 +21,6 @@ _TAG = re.compile(
     rb"object ([0-9a-f]{40})\ntype (commit|tree|blob|tag)\ntag [^\n\0]+\n(?:tagger %s|(?!tagger ))%s"
     % (_WHO, _OTHER_HEADERS)
 )
-_KINDS = {name: kind for kind, name in TYPE_NAMES.items()}
 _MODES = (stat.S_IFDIR, stat.S_IFLNK, SUBMODULE, 0o100644, 0o100664, 0o100755)
 
 # Windows and macOS take other names for these too, and macOS skips some invisible characters.
@@ -47,7 +46,7 @@ def links(sha: bytes, kind: int, data: bytes) -> list[Link]:
     if kind == COMMIT and (commit := _COMMIT.match(data)):
         return [*(Link(parent, COMMIT) for parent in commit[2].split()[1::2]), Link(commit[1], TREE)]
     if kind == TAG and (tag := _TAG.match(data)):
-        return [Link(tag[1], _KINDS[tag[2]])]
+        return [Link(tag[1], TYPES_BY_NAME[tag[2]])]
     if kind == TREE and (entries := _entries(data)) is not None:
         for name, mode, _ in entries:
             require_safe_name(name, mode)

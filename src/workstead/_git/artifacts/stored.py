@@ -86,6 +86,10 @@ class Stored:
     def __exit__(self, *error: object) -> None:
         self._opened.close()
 
+    @property
+    def public_refs(self) -> Refs:
+        return {name: sha for name, sha in self.refs.items() if not name.startswith(KEPT)}
+
     def kind(self, sha: bytes) -> int | None:
         """None if it has no such object."""
         return next(filter(None, (pack.kind(sha) for pack in self._packs)), None)

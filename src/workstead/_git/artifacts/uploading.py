@@ -17,7 +17,6 @@ from dulwich.errors import GitProtocolError
 from dulwich.protocol import Protocol, pkt_line
 
 from workstead._errors import InvalidArgumentError
-from workstead._git.artifacts.connection import _public
 from workstead._git.artifacts.objects import Link, links
 from workstead._git.artifacts.packs import unpacked
 from workstead._git.artifacts.stored import Stored
@@ -72,7 +71,7 @@ class Fetch:
 class Uploader:
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
-        self._refs = _public(stored)
+        self._refs = stored.public_refs
         self._links = cache(self._read_links)  # of commits and tags
 
     def advertisement(self) -> bytes:

@@ -15,10 +15,9 @@ from workstead._git.storage.packs import Pack, require_bounded
 
 COMMIT, TREE, BLOB, TAG = 1, 2, 3, 4
 TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
+TYPES_BY_NAME = {name: kind for kind, name in TYPE_NAMES.items()}
 READ_ONLY_FILE = stat.S_IFREG | 0o444
 NULL = b"0" * 40
-
-_TYPES = {name: kind for kind, name in TYPE_NAMES.items()}
 
 
 def id_of(kind: int, size: int, pieces: Iterable[bytes]) -> bytes:
@@ -59,9 +58,9 @@ class Objects:
         header, _, data = zlib.decompressobj().decompress(stored, LARGEST_READ + 32).partition(b"\0")
         name, _, size = header.partition(b" ")
         require_bounded(int(size))
-        if int(size) != len(data) or name not in _TYPES:
+        if int(size) != len(data) or name not in TYPES_BY_NAME:
             raise GitError(f"the object {sha.decode()} is damaged")
-        return _TYPES[name], data
+        return TYPES_BY_NAME[name], data
 
     def content(self, sha: bytes, kind: int) -> bytes:
         found, data = self.raw(sha)

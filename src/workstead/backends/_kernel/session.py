@@ -1,7 +1,6 @@
 """Run each cell as a command in the kernel's container, and say what became of the variables."""
 
 import json
-import re
 import signal
 from functools import cache
 from pathlib import Path
@@ -13,9 +12,9 @@ from workstead.backends._container.session import Containers, ContainerSession
 from workstead.backends._container.system import OWN
 from workstead.backends._kernel.client_job import GRACE_SECONDS, ClientJob
 from workstead.backends._kernel.turns import Turns
+from workstead.backends._reset import without_reset
 
 _PACKAGE = f"{OWN}/kernel/workstead_kernel"
-_RESET = re.compile(r"\A(\s*)%reset(?: -f)?[ \t]*(?=\r?\n|\Z)")
 _HAS_RUN = b"a cell has run"
 _NOT_FOUND = 127
 _NO_PYTHON = (
@@ -57,7 +56,7 @@ class KernelSession:
         self._container.close()
 
     def _run_cell(self, job: Job) -> int:
-        source, is_reset = _RESET.subn(r"\1", job.source.removeprefix("\ufeff"))
+        source, is_reset = without_reset(job.source)
         command = f"exec python3 -I -S {_PACKAGE}/client.py {'reset' if is_reset else 'keep'}"
         client = ClientJob(job, command, self._cell(job, source))
         try:

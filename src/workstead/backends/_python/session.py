@@ -2,7 +2,6 @@
 
 import errno
 import json
-import re
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
@@ -15,10 +14,9 @@ from workstead.backends import _callbacks
 from workstead.backends._line import Line, StoppedError
 from workstead.backends._python.file_calls import FileCalls
 from workstead.backends._python.scratch_journal import ScratchJournal
+from workstead.backends._reset import without_reset
 
 Functions = Mapping[str, Callable[..., Any]]
-
-_RESET = re.compile(r"\A(\s*)%reset(?: -f)?[ \t]*(?=\r?\n|\Z)")
 
 
 class PythonSession:
@@ -66,7 +64,7 @@ class _Run:
         job = self._job
         if len(job.source.encode(errors="surrogateescape")) > limits.SOURCE:
             raise UnsupportedError(f"its source passes the limit of {limits.SOURCE >> 20} MiB")
-        source, is_reset = _RESET.subn(r"\1", job.source.removeprefix("\ufeff"))
+        source, is_reset = without_reset(job.source)
         stored = job._variables.load()
         keeps = not job._secret_files
         request = (program, source, job.cwd, job.env, job.args, [*self._functions], None if is_reset else stored, keeps)
