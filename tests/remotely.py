@@ -35,6 +35,7 @@ LOCAL_BY_NATURE = {
     "test_skipped_directories_are_searched_only_when_named": "it uses the ledger",
     "test_steps_come_in_pages": "it uses the ledger",
     "test_undo_and_snapshot_do_no_more_work_among_many_files_and_steps": "it uses the ledger",
+    "test_undoing_again_and_again_does_no_more_work_each_time": "it uses the ledger",
     "test_content_is_written_once_however_long_the_chain": "it uses the ledger",
     "test_an_export_cannot_overwrite_the_home": "the home is in tmp_path",
     "test_the_home_is_left_out": "the home is in tmp_path",

@@ -213,3 +213,22 @@ def test_undo_and_snapshot_do_no_more_work_among_many_files_and_steps(ws):
 
     few, many = work_after(1), work_after(500)
     assert many < 1.2 * few
+
+
+def test_undoing_again_and_again_does_no_more_work_each_time(ws):
+    with ws._ledger.undisturbed():
+        for number in range(102):
+            ws.fs.write_text(f"f{number}", "")
+    work = [sql_work(ws, ws.history.undo) for _ in range(100)]
+    assert work[-1] < 1.2 * work[5]
+    assert ws.fs.listdir() == ["f0", "f1"]
+
+
+def test_undoing_again_heeds_what_was_undone_or_redone_by_name_meanwhile(ws):
+    a, b, c, d = (ws.run(f"echo > {name}", backend="shell").id for name in "abcd")
+    undoing_d = ws.history.undo()
+    ws.history.undo(b)
+    assert ws.history.undo().target == c
+    assert "b/workspace/a" in ws.history.show()
+    ws.history.undo(undoing_d)
+    assert [ws.history.undo().target for _ in range(2)] == [d, a]

@@ -14,6 +14,7 @@ from workstead._fs.policed import PolicedView
 from workstead._history import undo
 from workstead._history.patch import patch
 from workstead._history.step import Step, step_of
+from workstead._history.undoable import Undoable
 from workstead._runtime.records import record_lost_runs
 from workstead._store import Delta, Stage, StepRecord, replay
 from workstead._store.snapshots import SnapshotRecord
@@ -41,6 +42,7 @@ class History:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._store = ledger.store
+        self._undoable = Undoable(ledger.store)
 
     def steps(self, limit: int | None = None, *, before: str | None = None) -> list[Step]:
         """The steps, oldest first. `limit` keeps the newest so many, and `before` only those before that step."""
@@ -72,7 +74,7 @@ class History:
         """The diff of one step: by default, the one that `undo` would take."""
         self._ledger.before_access()
         with self._store.pin():
-            records = self._records(undo.latest_undoable(self._store) if step is None else step)
+            records = self._records(self._undoable.latest() if step is None else step)
             return self._patch(self._store.deltas_of(records), records[0].revision - 1, records[-1].revision, binary)
 
     def at(self, point: str) -> Files:
@@ -87,7 +89,7 @@ class History:
         """
         record_lost_runs(self._ledger)
         with self._ledger.undisturbed():
-            records = self._records(undo.latest_undoable(self._store) if step is None else step)
+            records = self._records(self._undoable.latest() if step is None else step)
             if records[-1].is_checkpoint:
                 raise BusyError(f"Step {records[0].id} is still running. Wait for it, or kill it, first.")
             stage = self._store.stage()

@@ -2,30 +2,10 @@
 
 import time
 
-from workstead._errors import ConflictError, NotFoundError
+from workstead._errors import ConflictError
 from workstead._fs.ledger import name_some
 from workstead._fs.paths import to_text
 from workstead._store import Delta, Node, Stage, StepRecord, Store, alike, combined, replay
-
-_PAGE = 100
-
-
-def latest_undoable(store: Store) -> str:
-    """The newest step that changed something and has not been undone, so that undoing again goes further back."""
-    undone: set[str] = set()
-    before = None
-    while records := store.steps.before(before, _PAGE):
-        before = records[-1].revision
-        for record in records:
-            if record.id in undone:
-                continue
-            if record.op == "undo":  # even one that found nothing left to change
-                undone.add(to_text(record.target))
-            elif record.op == "background":  # a server's log would always be the newest
-                continue
-            elif record.changed and any(delta.kind for delta in store.deltas_of(store.steps.with_id(record.id))):
-                return record.id
-    raise NotFoundError("No step in history is left to undo. To go further back, restore a snapshot.")
 
 
 def reverse(store: Store, records: list[StepRecord], stage: Stage) -> None:
