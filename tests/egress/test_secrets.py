@@ -22,7 +22,8 @@ from hypothesis import strategies as st
 import workstead
 from egress.talking import Client, exchange, is_stored, read_head, read_to_end, read_until, send_request
 from helpers import eventually
-from workstead._egress.bodies import inflated, scrubbed_frames
+from workstead._egress.bodies import scrubbed_frames
+from workstead._egress.inflate import inflated
 from workstead._egress.scrub import Scrubber
 from workstead._egress.trust import authority_file, container_trust
 

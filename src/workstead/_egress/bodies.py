@@ -1,13 +1,11 @@
 """Open up what a server sends far enough for the scrubber to see into it. Damaged input is `ValueError`."""
 
-import zlib
 from collections.abc import Generator
 
 from workstead._egress.flows import Pieces
 from workstead._egress.scrub import Scrubber
 
 DECODABLE = ([b"gzip"], [b"x-gzip"], [b"deflate"])
-_PIECE = 256 << 10
 _FINAL, _RESERVED, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80  # bits of a WebSocket frame's first two bytes
 
 
@@ -15,26 +13,6 @@ def scrubbed(pieces: Pieces, scrubber: Scrubber) -> Pieces:
     for piece in pieces:
         yield None if piece is None else scrubber.feed(piece)
     yield scrubber.end()
-
-
-def inflated(pieces: Pieces) -> Pieces:
-    """gzip or zlib, a bounded piece at a time."""
-    inflater = None
-    for piece in pieces:
-        if piece is None:
-            yield None
-        more = bool(piece)
-        while more:
-            if inflater is None or inflater.eof:
-                inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
-            try:
-                yield (plain := inflater.decompress(piece or b"", _PIECE))
-            except zlib.error:
-                raise ValueError("the compressed body is damaged") from None
-            piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            more = bool(piece) or (len(plain) == _PIECE and not inflater.eof)
-    if inflater is not None and not inflater.eof:
-        raise ValueError("the compressed body ends early")
 
 
 def scrubbed_frames(pieces: Pieces, scrubber: Scrubber) -> Pieces:

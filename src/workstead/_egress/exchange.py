@@ -10,6 +10,7 @@ import h11
 from workstead._egress import bodies, limits
 from workstead._egress.dial import Line
 from workstead._egress.flows import Flow, Pieces, carry, join, unchanged
+from workstead._egress.inflate import inflated
 from workstead._egress.messages import FRAMING, Headers, Request, end_to_end, new_parser, tokens_of, value_of, without
 from workstead._egress.refusal import RefusalError
 from workstead._egress.scrub import Scrubber
@@ -169,7 +170,7 @@ class Exchange:
         if codings and codings[0] not in value_of(asked, b"accept-encoding").lower():  # it may want the packed bytes
             self._tell(f"A compressed answer of {target} was unpacked, {why}.")
         headers = without(headers, *FRAMING, b"content-encoding")
-        return headers, bodies.scrubbed(bodies.inflated(body) if codings else body, scrubber)
+        return headers, bodies.scrubbed(inflated(body) if codings else body, scrubber)
 
     def _clean(self, headers: Headers) -> Headers:
         if (scrubber := self._scrubber) is None:

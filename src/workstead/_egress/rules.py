@@ -6,7 +6,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import NamedTuple
 
 from workstead._egress.addresses import Range, forms_of, is_all_internal, kind_of
-from workstead._egress.hosts import Address, Host, Target, parse_host, spelled, split_port
+from workstead._egress.hosts import DEFAULT_PORTS, Address, Host, Target, parse_host, spelled, split_port
 from workstead._egress.refusal import RefusalError
 
 _CIDR = re.compile(r"\[?([0-9a-fA-F:.]+)\]?/([0-9]{1,3})\]?(:[0-9]+)?")
@@ -72,7 +72,7 @@ class Rules:
         if not isinstance(target.host, str):
             self._check_internal(target, target.host)
         if not any(rule.covers(target) for rule in self._allow):
-            raise RefusalError(f"{target} is not among the hosts that this workspace may reach", _to_allow(target))
+            raise RefusalError(f"{target} is not among the hosts that this workspace may reach", to_allow(target))
 
     def usable(self, target: Target, addresses: Sequence[Address]) -> list[Address]:
         """Those of an allowed target's addresses that may be connected to. Raises `RefusalError` if none may."""
@@ -117,9 +117,9 @@ class Rules:
             if rule.hosts.num_addresses == 1 or (range_will_do and is_all_internal(rule.hosts)):
                 return
         how = "is" if target == reached else "resolves to"
-        raise RefusalError(f"{target} {how} a {kind} address that no rule allows by number", _to_allow(reached))
+        raise RefusalError(f"{target} {how} a {kind} address that no rule allows by number", to_allow(reached))
 
 
-def _to_allow(target: Target) -> str:
-    rule = target.host if isinstance(target.host, str) and target.port in (80, 443) else str(target)
+def to_allow(target: Target) -> str:
+    rule = target.host if isinstance(target.host, str) and target.port in DEFAULT_PORTS.values() else str(target)
     return f"To allow it, add {rule!r} to ws.egress.set(allow=[...])."

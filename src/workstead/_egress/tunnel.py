@@ -9,6 +9,7 @@ from workstead._egress.flows import join
 from workstead._egress.hello import HelloReader, protocol_of
 from workstead._egress.hosts import DEFAULT_PORTS, Target, parse_host
 from workstead._egress.refusal import RefusalError
+from workstead._egress.rules import to_allow
 from workstead._egress.trust import authority_file
 from workstead._egress.visit import Visit
 from workstead._egress.wire import Wire, wait_for
@@ -118,6 +119,5 @@ def _against_other_protocols(visit: Visit, target: Target) -> RefusalError | Non
     if target.port in DEFAULT_PORTS.values():
         return RefusalError(f"{what}, and port {target.port} is for those alone")
     if not visit.proxy.settings.recent().rules.names_port(target):
-        remedy = f"To allow it, add {str(target)!r} to ws.egress.set(allow=[...])."
-        return RefusalError(f"{what}, which takes a rule that names the port", remedy)
+        return RefusalError(f"{what}, which takes a rule that names the port", to_allow(target))
     return None

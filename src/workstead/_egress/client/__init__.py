@@ -10,7 +10,7 @@ from workstead._egress.client.decoding import ACCEPTED_ENCODINGS, decoded
 from workstead._egress.client.exchange import Client, Response
 from workstead._egress.client.failures import RefusedError, RequestError
 from workstead._egress.client.redirects import follow
-from workstead._egress.client.request import Body, Header, Request, Url, basic
+from workstead._egress.client.request import Body, Header, Request, Url
 
 __all__ = [
     "ACCEPTED_ENCODINGS",
@@ -22,7 +22,6 @@ __all__ = [
     "RequestError",
     "Response",
     "Url",
-    "basic",
     "decoded",
     "follow",
 ]

@@ -1,15 +1,14 @@
-"""Undo `Content-Encoding` a piece at a time, so that a small answer cannot become a large allocation."""
+"""Undo an answer's `Content-Encoding`."""
 
 import itertools
-import zlib
 from collections.abc import Callable, Iterator
 
 from workstead._egress.client.exchange import Response
 from workstead._egress.client.failures import RequestError
+from workstead._egress.inflate import InflateError, inflated
 
 ACCEPTED_ENCODINGS = b"deflate, gzip"
 
-_PIECE = 256 * 1024
 _MOST_LAYERS = 5
 
 
@@ -33,20 +32,10 @@ def _inflated(pieces: Iterator[bytes], layer: bytes, check: Callable[[], None]) 
         return
     # Some servers send `deflate` without the zlib wrapper that it should have.
     is_bare = layer == b"deflate" and (start[0] & 0x0F != 8 or int.from_bytes(start[:2]) % 31 != 0)
-    window = -zlib.MAX_WBITS if is_bare else zlib.MAX_WBITS | 32
-    stream = zlib.decompressobj(window)
     try:
-        for data in itertools.chain([start], pieces):
-            is_full = False
-            while data or is_full:
-                check()
-                if stream.eof:  # gzip files may be joined end to end
-                    stream = zlib.decompressobj(window)
-                if output := stream.decompress(data, _PIECE):
-                    yield output
-                data = stream.unused_data if stream.eof else stream.unconsumed_tail
-                is_full = len(output) == _PIECE and not stream.eof
-    except zlib.error:
-        raise RequestError("encoding", "The compressed answer is damaged") from None
-    if not stream.eof:
-        raise RequestError("encoding", "The compressed answer is cut short")
+        for plain in inflated(itertools.chain([start], pieces), is_bare=is_bare):
+            check()
+            if plain:
+                yield plain
+    except InflateError as error:
+        raise RequestError("encoding", str(error)) from None

@@ -83,7 +83,7 @@ class Request(NamedTuple):
         given = {name.lower() for name, _ in self.headers}
         before, after = [(b"Host", self.url.authority.encode())], []
         if self.url.credentials is not None:
-            before.append(basic(self.url.credentials))
+            before.append((b"Authorization", b"Basic " + base64.b64encode(self.url.credentials)))
         if (body := self.body) is not None:
             if b"transfer-encoding" not in given:
                 chunked = (b"Transfer-Encoding", b"chunked")
@@ -92,10 +92,6 @@ class Request(NamedTuple):
                 after.append((b"Content-Type", body.content_type))
         before, after = ([header for header in side if header[0].lower() not in given] for side in (before, after))
         return [*before, *self.headers, *after]
-
-
-def basic(credentials: bytes) -> Header:
-    return b"Authorization", b"Basic " + base64.b64encode(credentials)
 
 
 def _encoded(text: str) -> bytes:
