@@ -135,10 +135,8 @@ class Git:
     ) -> list[Commit]:
         """Newest first. `revision` may be a range, such as `main..topic`."""
         start = [_operand(revision)] if revision else []
-        with self._reading(repo, "log", *_option("--max-count", limit), *start, "--", *_several(paths)) as (
-            call,
-            parsed,
-        ):
+        words = [*_option("--max-count", limit), *start, "--", *_several(paths)]
+        with self._reading(repo, "log", *words) as (call, parsed):
             shas = log_command.select(call.repo, parsed)[0] if revision or call.repo.head else []
             return [_commit(Described(call.repo, sha)) for sha in shas]
 

@@ -16,6 +16,7 @@ from workstead._errors import GitError
 from workstead._git.call import Call
 from workstead._git.forms import UnsupportedError
 from workstead._git.settings import Settings
+from workstead._git.text import encoded
 from workstead._git.transport import SILENT_SECONDS, Credentials
 
 _MOST_BESIDES_PACK = 64 << 20  # lists of refs and the like, which are held in memory
@@ -32,7 +33,7 @@ class ProxyClient(AbstractHttpGitClient):
             self._url = Url.parse(url.rstrip("/") + "/")
         except RequestError as error:
             raise GitError(str(error)) from None
-        self._credentials = credentials and _encoded(":".join(credentials))
+        self._credentials = credentials and encoded(":".join(credentials))
         self._extra_headers = _extra_headers(call, self._url)
         self._largest_pack = limit
         self._besides_pack = 0
@@ -140,7 +141,7 @@ def _extra_headers(call: Call, url: Url) -> list[Header]:
         if (section, name) != ("http", "extraheader") or "*" in scope:
             call.doubt(f"the setting {section}.{name} is not honoured")
         elif value:
-            field, _, content = _encoded(value).partition(b":")
+            field, _, content = encoded(value).partition(b":")
             headers.append((field, content.strip()))
         else:
             headers.clear()
@@ -152,7 +153,3 @@ def _covers(scope: str, url: Url) -> bool:
         return str(url).startswith(str(Url.parse(scope.rstrip("/") + "/")))
     except RequestError:
         return False
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")

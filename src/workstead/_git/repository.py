@@ -22,6 +22,7 @@ from workstead._git.storage.index import Index
 from workstead._git.storage.objects import Objects
 from workstead._git.storage.refs import HEADS, REMOTES, Refs
 from workstead._git.storage.trees import SUBMODULE, Flat, Listing
+from workstead._git.text import encoded
 
 _OTHER_LAYOUTS = (b"commondir", b"objects/info/alternates", b"info/grafts", b"worktrees")
 _IN_PROGRESS = (
@@ -76,10 +77,7 @@ class Repository:
 
     @cached_property
     def ignores(self) -> Ignores:
-        elsewhere = to_text(self.git.read(b"info/exclude") or b"")
-        return Ignores(
-            self.work.read, b".gitignore", _encoded(user_file(self.call, USER_FOLDER + b"ignore"), elsewhere)
-        )
+        return Ignores(self.work.read, b".gitignore", self._rules_elsewhere(b"ignore", b"info/exclude"))
 
     def attributes(self, incoming: Listing | None = None) -> Attributes:
         """From the working tree, else the index. For a checkout, from the tree that is `incoming` first."""
@@ -95,10 +93,11 @@ class Repository:
                 self.call.doubt("attributes change along with the files")
             return stored[0] if stored and (present is None or path in (incoming or ())) else present
 
-        own = to_text(self.git.read(b"info/attributes") or b"")
-        return Attributes(
-            self.call, self.settings, read, _encoded(user_file(self.call, USER_FOLDER + b"attributes"), own)
-        )
+        return Attributes(self.call, self.settings, read, self._rules_elsewhere(b"attributes", b"info/attributes"))
+
+    def _rules_elsewhere(self, users: bytes, own: bytes) -> bytes:
+        """The user's, and then the repository's own."""
+        return encoded(user_file(self.call, USER_FOLDER + users)) + b"\n" + (self.git.read(own) or b"")
 
     @cached_property
     def shallow(self) -> set[bytes]:
@@ -155,7 +154,7 @@ class Repository:
         return to_text(self.git.read(b"config") or b"")
 
     def save_config(self, text: str) -> None:
-        self.git.write(b"config", [text.encode("utf-8", "surrogateescape")])
+        self.git.write(b"config", [encoded(text)])
         self.__dict__.pop("settings", None)
 
     def require_no_hooks(self, *names: bytes) -> None:
@@ -166,7 +165,3 @@ class Repository:
             with suppress(FileNotFoundError, NotADirectoryError):
                 if folder != "/dev/null" and (folder[0] == "~" or view.locate(f"{folder}/{name.decode()}").found):
                     raise UnsupportedError(f"this repository has a {name.decode()} hook")
-
-
-def _encoded(*texts: str) -> bytes:
-    return "\n".join(texts).encode("utf-8", "surrogateescape")

@@ -1,5 +1,5 @@
 """Images: fetched or built by skopeo and buildah, unpacked once by umoci, and found by name or digest."""
 
-from workstead._images.catalog import Images, Unpacked
+from workstead._images.catalog import Images
 
-__all__ = ["Images", "Unpacked"]
+__all__ = ["Images"]

@@ -195,20 +195,15 @@ class Directory:
         replaced = [record for top in differences.gone for _, record in index.subtree(top)]
         replaced += [record for path, _ in differences.changed if (record := index.get(path))]
         before = {record.host_ino: record.node.size for record in replaced}
-        after = {}
+        after, rules, steps = {}, authority.rules, authority.store.steps
         for path, status in differences.changed:
             if stat.S_ISREG(status.st_mode):
                 after[status.st_ino] = status.st_size
                 # One with several names may be an old file that has just been given another.
-                if (
-                    status.st_size > max(authority.rules.max_file, before.get(status.st_ino, 0))
-                    and status.st_nlink == 1
-                ):
-                    return file_too_large(path, authority.rules.max_file)
-        if sum(after.values()) > max(
-            authority.rules.max_total, authority.store.steps.bytes_at(authority.store.steps.head())
-        ):
-            return workspace_full(authority.rules.max_total)
+                if status.st_size > max(rules.max_file, before.get(status.st_ino, 0)) and status.st_nlink == 1:
+                    return file_too_large(path, rules.max_file)
+        if sum(after.values()) > max(rules.max_total, steps.bytes_at(steps.head())):
+            return workspace_full(rules.max_total)
         return None
 
     def _unlock_trees(self) -> None:

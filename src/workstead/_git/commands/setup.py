@@ -10,6 +10,7 @@ from workstead._git.repository import Repository
 from workstead._git.settings import GLOBAL, USER_FOLDER, Settings, user_file
 from workstead._git.storage import config as config_file
 from workstead._git.storage import refs
+from workstead._git.text import encoded
 
 _NEW_CONFIG = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\tlogallrefupdates = true\n"
 
@@ -59,12 +60,12 @@ def config(call: Call, arguments: Arguments) -> int:
     if action == "--list":
         if not found:
             raise GitError("there is no configuration to list")
-        call.print(*(_encoded(key if value is None else f"{key}={value}") for key, value in found))
+        call.print(*(encoded(key if value is None else f"{key}={value}") for key, value in found))
         return 0
     key = config_file.canonical(names[0])
     values = [value for other, value in found if other == key]
     if action != "--unset":
-        call.print(*(_encoded(value or "") for value in values[-1:]))
+        call.print(*(encoded(value or "") for value in values[-1:]))
         return int(not values)
     if len(values) != 1 or "#" in text or ";" in text:
         call.doubt("git leaves the file alone, or keeps a section with comments")
@@ -75,7 +76,7 @@ def config(call: Call, arguments: Arguments) -> int:
 
 def _save(call: Call, scope: str | None, text: str) -> None:
     if scope == "--global":
-        call.view.write(call.view.locate(GLOBAL), [_encoded(text)])
+        call.view.write(call.view.locate(GLOBAL), [encoded(text)])
     else:
         call.repo.save_config(text)
 
@@ -87,11 +88,11 @@ def remote(call: Call, arguments: Arguments) -> None:
         case []:
             for name, url in sorted(urls.items()):
                 lines = [f"{name}\t{url} ({use})" for use in ("fetch", "push")] if "--verbose" in arguments else [name]
-                call.print(*map(_encoded, lines))
+                call.print(*map(encoded, lines))
         case ["add", name, url] if name not in urls:
             add_remote(repo, name, stored_url(repo, name, url))
         case ["get-url", name] if name in urls:
-            call.print(_encoded(urls[name]))
+            call.print(encoded(urls[name]))
         case ["set-url", name, url] if name in urls:
             repo.configure(f"remote.{name}.url", stored_url(repo, name, url))
         case ["remove" | "rm", name] if name in urls:
@@ -114,9 +115,8 @@ def stored_url(repo: Repository, name: str, url: str) -> str:
 def remotes(repo: Repository) -> dict[str, str]:
     keys = [key for key, _ in repo.settings.in_order if key.startswith("remote.") and key.count(".") > 1]
     urls = {key[7:-4]: repo.settings[key] or "" for key in keys if key.endswith(".url")}
-    if urls.keys() != {key[7:].rpartition(".")[0] for key in keys} or len(urls) != sum(
-        k.endswith(".url") for k in keys
-    ):
+    names = {key[7:].rpartition(".")[0] for key in keys}
+    if urls.keys() != names or len(urls) != sum(key.endswith(".url") for key in keys):
         repo.call.doubt("a remote has no URL, or several")
     return urls
 
@@ -142,7 +142,3 @@ def _remove_remote(repo: Repository, name: str) -> None:
     for ref in tracking:
         repo.refs.delete(ref)
     repo.save_config(text)
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")

@@ -27,9 +27,7 @@ def patch(changes: Changes, context: int) -> Iterator[bytes]:
 
 
 def contents(changes: Changes, change: Change) -> tuple[bytes, bytes]:
-    if changes.attributes.changes_diff(change.path) or changes.attributes.changes_diff(
-        change.renamed_from or change.path
-    ):
+    if any(map(changes.attributes.changes_diff, (change.path, change.renamed_from or change.path))):
         changes.repo.call.doubt(f"the diff attributes of {to_text(change.path)} are not honoured")
     if SUBMODULE in (item[0] for item in (change.old, change.new) if item):
         changes.repo.call.doubt("a submodule has changed")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from workstead._git.forms import Arguments, UnsupportedError
 from workstead._git.repository import Repository
 from workstead._git.storage.objects import COMMIT
+from workstead._git.text import encoded
 
 _SPACE = b" \t\r\n"
 _PLACEHOLDER = re.compile(rb"%([ac].|x[0-9a-fA-F]{2}|.|$)", re.DOTALL)
@@ -84,7 +85,7 @@ class Pretty:
             assert given is not None
             if given and "%" not in given and not given.startswith(("format:", "tformat:")):
                 raise UnsupportedError(f"the format {given!r} is not supported")
-            self._format = re.sub("^t?format:", "", given).encode("utf-8", "surrogateescape")
+            self._format = encoded(re.sub("^t?format:", "", given))
         self.is_empty = self._format == b""
         self.is_medium = self._format is None
         if self.is_medium and (repo.work.find(b".mailmap") or repo.refs.names(b"refs/notes/")):
