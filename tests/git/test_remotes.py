@@ -151,13 +151,22 @@ def test_failures_name_their_cause_and_leave_nothing(ws, remote):
     assert ws.fs.listdir() == []
 
 
+def test_a_failure_without_words_is_named_by_its_kind(ws, remote, monkeypatch):
+    def fail(*_):
+        raise ConnectionResetError
+
+    monkeypatch.setattr("dulwich.client.Urllib3HttpGitClient.get_refs", fail)
+    with pytest.raises(workstead.GitError, match="failed: ConnectionResetError"):
+        ws.git.clone(remote.url)
+
+
 @pytest.mark.parametrize("name", ["..", ".git", ".GIT"])
 def test_a_tree_that_would_write_outside_itself_is_refused(ws, remote, name):
     remote.shell(f"""
         tree=$(printf '040000 tree %s\\t{name}\\n' $(git rev-parse HEAD:src) | git mktree)
         git push -qf origin $(git commit-tree -m odd $tree):refs/heads/main
     """)
-    with pytest.raises(workstead.GitError, match="invalid name"):
+    with pytest.raises(workstead.GitError, match=f"invalid name '{name}'"):
         ws.git.clone(remote.url)
     assert ws.fs.listdir() == []
 

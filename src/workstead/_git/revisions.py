@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from workstead._errors import GitError
-from workstead._fs.paths import to_bytes
+from workstead._fs.paths import to_bytes, to_text
 from workstead._git.forms import Arguments, UnsupportedError
 from workstead._git.pathspec import Pathspec
 from workstead._git.repository import Repository
@@ -20,7 +20,7 @@ _REF_RULES = (b"%s", b"refs/%s", b"refs/tags/%s", b"refs/heads/%s", b"refs/remot
 def full_name(repo: Repository, name: bytes) -> bytes | None:
     found = [rule % name for rule in _REF_RULES if repo.refs.get(rule % name)]
     if len(found) > 1:
-        repo.call.doubt(f"the name {name!r} is ambiguous")
+        repo.call.doubt(f"the name {to_text(name)!r} is ambiguous")
     return found[0] if found else None
 
 

@@ -176,7 +176,7 @@ class Connection:
         except Exception as error:
             if isinstance(error, Error) or (isinstance(error, OSError) and error.filename is not None):
                 raise
-            raise GitError(f"the transfer with {self.url} failed: {error or type(error).__name__}") from error
+            raise GitError(f"the transfer with {self.url} failed: {str(error) or type(error).__name__}") from error
         finally:
             self._client.close()
             self._network.record(self.url, outcome)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
+from workstead._fs.paths import to_text
 from workstead._git.forms import UnsupportedError
 
 _TOKEN = re.compile(rb"\*+|\?|\[[!^]?+\]?+(?:\\.|[^\]\\])*+\]|\\.|.", re.DOTALL)
@@ -37,7 +38,7 @@ def path_matcher(pattern: bytes) -> Matcher:
     """A pattern in which only `**`, as a whole name, crosses directories."""
     names = pattern.split(b"/")
     if any(_is_unusual(name) for name in names):
-        raise UnsupportedError(f"the pattern {pattern[:40]!r} is unusual")
+        raise UnsupportedError(f"the pattern {to_text(pattern[:40])!r} is unusual")
     parts = [None if name.startswith(b"**") and not name.strip(b"*") else matcher(name) for name in names]
     if parts[-1] is None:
         parts.append(matcher(b"*"))  # everything inside, but not the directory itself

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dulwich.objects import parse_tree
 
 from workstead._errors import GitError
+from workstead._fs.paths import to_text
 from workstead._git.forms import UnsupportedError
 from workstead._git.storage.objects import TREE, Objects, id_of
 
@@ -30,7 +31,7 @@ def entries(objects: Objects, sha: bytes | None) -> dict[bytes, Item]:
     found: dict[bytes, Item] = {}
     for name, mode, child in parse_tree(objects.content(sha, TREE), 20):
         if name.lower() in (b"", b".", b"..", b".git") or b"/" in name or name in found:
-            raise GitError(f"the tree {sha.decode()} has the invalid name {name!r}")
+            raise GitError(f"the tree {sha.decode()} has the invalid name {to_text(name)!r}")
         found[name] = (git_mode(mode) if stat.S_ISREG(mode) else mode, child)
     return found
 
@@ -104,7 +105,7 @@ def write(add: Callable[[int, bytes], object], files: Listing, stored: frozenset
         if folder:
             parent, _, name = folder.rpartition(b"/")
             if name in folders[parent]:
-                raise GitError(f"the index has both a file and a directory at {folder!r}")
+                raise GitError(f"the index has both a file and a directory at {to_text(folder)!r}")
             folders[parent][name] = (stat.S_IFDIR, shas[-1])
     return shas[-1], Flat(dict(files), frozenset(shas))
 
