@@ -31,6 +31,7 @@ from workstead._store import Node, Stage
 FILE_MODE = stat.S_IFREG | 0o644
 DIRECTORY_MODE = stat.S_IFDIR | 0o755
 LINK_MODE = stat.S_IFLNK | 0o777
+DIRECTORY_SIZE = 4096  # what the isolates report, as ext4 does of a small one
 
 _MAX_LINKS_FOLLOWED = 40
 _MOST_CREATED = 200_000  # they are staged in the host's memory

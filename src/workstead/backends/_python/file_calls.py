@@ -12,13 +12,12 @@ from typing import Any
 from workstead._errors import file_error
 from workstead._fs import operations
 from workstead._fs.paths import to_text
-from workstead._fs.view import FILE_MODE, View
+from workstead._fs.view import DIRECTORY_SIZE, FILE_MODE, View
 from workstead._fs.volume import Spot
 from workstead._worker.python import limits
 from workstead._worker.python.limits import UnsupportedError
 from workstead.backends._python.scratch_journal import ScratchJournal
 
-_DIRECTORY_SIZE = 4096
 _UMASK = 0o022
 
 
@@ -34,7 +33,7 @@ class FileCalls:
     def stat(self, path: str, follow: bool) -> tuple[str, int, int, int, int, int]:
         spot = self._view.locate(path, follow=follow)
         node = spot.node
-        size = _DIRECTORY_SIZE if node.is_dir else node.size
+        size = DIRECTORY_SIZE if node.is_dir else node.size
         return to_text(spot.path), node.mode, node.ino, node.links, size, node.mtime_ns
 
     def version(self, path: str) -> str | None:

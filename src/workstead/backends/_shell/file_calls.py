@@ -8,19 +8,18 @@ from typing import Any
 from workstead._errors import file_error
 from workstead._fs import operations
 from workstead._fs.paths import is_within
-from workstead._fs.view import View
+from workstead._fs.view import DIRECTORY_SIZE, View
 from workstead._fs.volume import Spot
 from workstead._runtime.job import UnforeseenError
 from workstead.backends._pool import WORKER_MEMORY
 
 # The engine reads a file whole, and holds a few copies of it at once.
 LARGEST_FILE = WORKER_MEMORY // 8
-_DIRECTORY_SIZE = 4096
 
 
 def _metadata(spot: Spot) -> tuple[int, int, int]:
     node = spot.node
-    return node.mode, _DIRECTORY_SIZE if node.is_dir else node.size, node.mtime_ns
+    return node.mode, DIRECTORY_SIZE if node.is_dir else node.size, node.mtime_ns
 
 
 def content(view: View, spot: Spot) -> bytes:

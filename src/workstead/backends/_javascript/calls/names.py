@@ -12,14 +12,13 @@ from typing import Any
 from workstead._errors import file_error
 from workstead._fs import operations
 from workstead._fs.paths import to_bytes
-from workstead._fs.view import View
+from workstead._fs.view import DIRECTORY_SIZE, View
 from workstead._fs.volume import Spot
 from workstead.backends._javascript.calls.budget import MOST_LISTED
 from workstead.backends._javascript.calls.failures import FileCallError, Path, as_syscall, as_text
 
 UMASK = 0o022
 
-_DIRECTORY_SIZE = 4096
 _SCRATCH_DEVICE, _DURABLE_DEVICE = 2, 1
 _ABOVE_TREES = (b"/", b"/home")
 
@@ -28,7 +27,7 @@ def metadata(view: View, spot: Spot) -> list[int | str]:
     """The time goes as text, since nanoseconds do not fit a JavaScript number."""
     node = spot.node
     device = _SCRATCH_DEVICE if spot.volume is view.scratch else _DURABLE_DEVICE
-    size = _DIRECTORY_SIZE if node.is_dir else node.size
+    size = DIRECTORY_SIZE if node.is_dir else node.size
     return [device, node.ino % 2**53, node.mode, node.links, size, str(node.mtime_ns)]
 
 

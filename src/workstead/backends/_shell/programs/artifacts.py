@@ -9,6 +9,7 @@ from workstead._errors import Error
 from workstead._git.artifacts.api import Artifacts, omissions
 from workstead._git.artifacts.project import Artifact
 from workstead._git.callers import Agent
+from workstead._git.text import encoded
 from workstead.backends._shell.programs.call import Answer, ProgramCall
 
 _HELP = """\
@@ -60,8 +61,8 @@ def run(program: ProgramCall) -> Answer:
     try:
         lines = _perform(Artifacts(_agent(program)), action, operands, options)
     except Error as error:
-        return 1, b"", _encoded(f"artifacts: {error}\n")
-    return 0, _encoded("".join(f"{line}\n" for line in lines)), b""
+        return 1, b"", encoded(f"artifacts: {error}\n")
+    return 0, encoded("".join(f"{line}\n" for line in lines)), b""
 
 
 def _perform(artifacts: Artifacts, action: str, operands: list[str], options: dict[str, str]) -> list[str]:
@@ -103,8 +104,4 @@ def _row(artifact: Artifact) -> str:
 
 
 def _misused(problem: str) -> Answer:
-    return 2, b"", _encoded(f"artifacts: {problem}. See artifacts --help.\n")
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return 2, b"", encoded(f"artifacts: {problem}. See artifacts --help.\n")
