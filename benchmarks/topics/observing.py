@@ -44,4 +44,5 @@ async def _read(app) -> None:
         check(message.get("status", 200), 200)
 
     scope = {"type": "http", "method": "GET", "path": PATH, "raw_path": PATH.encode(), "query_string": b""}
-    await app(scope | {"headers": [(b"authorization", f"Bearer {TOKEN}".encode())]}, receive, send)
+    headers = [(b"host", b"127.0.0.1"), (b"authorization", f"Bearer {TOKEN}".encode())]
+    await app(scope | {"scheme": "http", "headers": headers}, receive, send)
