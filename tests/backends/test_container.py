@@ -15,7 +15,7 @@ import pytest
 import workstead
 from helpers import container_processes, descendants, eventually, folder_of, on_both_channels
 from workstead.backends import Container
-from workstead.backends._container import seccomp, system
+from workstead.backends._container import descriptors, seccomp, system
 
 # Distributions let every user open /dev/fuse, and minimal machines may not. This mount namespace has one of its own.
 WITH_USUAL_FUSE_DEVICE = [
@@ -261,8 +261,19 @@ def test_the_next_run_never_joins_a_dying_container(ws):
     for _ in range(20):
         doomed = ws.runtime.exec("echo up; sleep 100", backend="container")
         assert next(iter(doomed)).data == b"up\n"
-        signal.pidfd_send_signal(ws.runtime._mirror.tenancy.tenants[0]._init, signal.SIGKILL)
+        descriptors.signal_process(ws.runtime._mirror.tenancy.tenants[0]._init, signal.SIGKILL)
         assert doomed.result().status == "lost"
+
+
+def test_it_works_on_a_python_built_for_old_systems(ws, monkeypatch):
+    for module, name in [(os, "memfd_create"), (os, "pidfd_open"), (signal, "pidfd_send_signal")]:
+        monkeypatch.delattr(module, name, raising=False)
+    doomed = ws.runtime.exec("echo up; sleep 100", backend="container")
+    assert next(iter(doomed)).data == b"up\n"
+    descriptors.signal_process(ws.runtime._mirror.tenancy.tenants[0]._init, signal.SIGKILL)
+    assert doomed.result().status == "lost"
+    with pytest.raises(ProcessLookupError):
+        descriptors.open_process(1 << 30)
 
 
 def test_it_ends_with_its_owner():

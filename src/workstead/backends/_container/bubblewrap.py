@@ -11,6 +11,7 @@ from typing import Self
 from workstead._errors import UnavailableError
 from workstead._fs.paths import USER_HOME, in_user_home, is_within
 from workstead.backends._container.backend import missing_bubblewrap
+from workstead.backends._container.descriptors import memory_file
 from workstead.backends._container.system import hidden
 from workstead.backends._container.walls import Harness, Walls
 
@@ -68,14 +69,6 @@ class Launch:
             env={"PATH": os.defpath},
             start_new_session=True,
         )
-
-
-def memory_file(data: bytes) -> int:
-    fd = os.memfd_create("workstead")
-    with open(fd, "wb", closefd=False) as file:
-        file.write(data)
-    os.lseek(fd, 0, os.SEEK_SET)
-    return fd
 
 
 def _mounts(walls: Walls, shared_memory: int) -> list[str]:

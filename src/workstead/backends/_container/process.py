@@ -16,8 +16,8 @@ from typing import Protocol
 from workstead._host.timers import Timer
 from workstead._runtime.job import BackendDiedError, Job
 from workstead._runtime.result import Stream
-from workstead.backends._container.bubblewrap import memory_file
 from workstead.backends._container.console import Console, RelayedConsole
+from workstead.backends._container.descriptors import memory_file
 from workstead.backends._container.outlets import CONNECTION, RELAY, Outlets, receive
 
 _KILL_SECONDS = 2.0  # how long the supervisor gets to kill a run, before the whole container goes

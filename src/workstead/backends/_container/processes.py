@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from workstead.backends._container.descriptors import open_process, signal_process
+
 _STOP_SECONDS = 0.2
 _KILL_SECONDS = 5.0
 _RLIMIT_LOCKS = 10  # with which the supervisor marks each run's processes
@@ -138,14 +140,14 @@ def send(init: int, pids: Iterable[int], number: int) -> None:
     ours = {init}
     for pid in pids:
         with suppress(OSError):
-            handle = os.pidfd_open(pid)
+            handle = open_process(pid)
             try:
                 ancestor = _parent(pid)
                 while ancestor and ancestor not in ours:
                     ancestor = _parent(ancestor)
                 if ancestor:
                     ours.add(pid)
-                    signal.pidfd_send_signal(handle, number)
+                    signal_process(handle, number)
             finally:
                 os.close(handle)
 

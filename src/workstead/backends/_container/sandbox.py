@@ -14,6 +14,7 @@ from pathlib import Path
 from workstead._audit.recorder import Recorder
 from workstead._errors import UnavailableError
 from workstead.backends._container import processes
+from workstead.backends._container.descriptors import open_process, signal_process
 from workstead.backends._container.isolation import isolation_for
 from workstead.backends._container.limits import Limits
 from workstead.backends._container.undertaker import Undertaker
@@ -131,7 +132,7 @@ class Sandbox:
             self._control.shutdown(socket.SHUT_RDWR)
         with self._lock, suppress(OSError):
             if self._init is not None:
-                signal.pidfd_send_signal(self._init, signal.SIGKILL)
+                signal_process(self._init, signal.SIGKILL)
 
     def stop(self) -> None:
         """Returns once every process in it has ended. Any thread may call this, at any time."""
@@ -178,7 +179,7 @@ class Sandbox:
             with process:
                 with suppress(OSError, ValueError):
                     self._init_pid = _first_object(info.read1)["child-pid"]
-                    self._init = os.pidfd_open(self._init_pid)
+                    self._init = open_process(self._init_pid)
                 self._listen()
                 self.kill()
                 with suppress(ChildProcessError):  # the application ignores SIGCHLD, so there is no account
