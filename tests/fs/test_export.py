@@ -82,6 +82,15 @@ def test_a_single_file_is_exported_without_setuid(ws, tmp_path):
         assert stat.S_IMODE((tmp_path / lands).stat().st_mode) == 0o755
 
 
+def test_an_archive_of_another_kind_does_not_become_a_folder(ws, tmp_path):
+    ws.fs.write_text("log.gz", "packed")
+    with pytest.raises(InvalidArgumentError, match=r"End it in \.tar"):
+        ws.fs.export_to(tmp_path / "out.tar.zst")
+    assert not (tmp_path / "out.tar.zst").exists()
+    ws.fs.export_to(tmp_path / "copy.gz", "log.gz")
+    assert (tmp_path / "copy.gz").read_text() == "packed"
+
+
 def test_an_export_is_one_snapshot(ws, tmp_path):
     ws.fs.write_text("a", "old")
     ws.fs.write_text("z/z", "old")

@@ -1,10 +1,12 @@
 import io
 import os
 import random
+import struct
 import subprocess
 import sys
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 
@@ -76,6 +78,17 @@ def test_an_escaping_zip_entry_refuses_everything(ws, tmp_path, tree, name, syst
 def test_backslashes_separate_names_in_a_zip_from_windows(ws, tmp_path):
     ws.fs.import_from(make_zip(tmp_path / "A.ZIP", "docs\\é.txt", system=0))
     assert ws.fs.stat("docs/é.txt").mode == 0o644
+
+
+@pytest.mark.parametrize(("checksummed", "name"), [(b"a_.txt", "a日.txt"), (b"since renamed", "a_.txt")])
+def test_a_zip_from_windows_gives_the_unicode_name_that_it_stores_apart(ws, tmp_path, checksummed, name):
+    field = struct.pack("<BI", 1, zlib.crc32(checksummed)) + "a日.txt".encode()
+    member = zipfile.ZipInfo("a_.txt")
+    member.create_system, member.extra = 0, struct.pack("<HH", 0x7075, len(field)) + field
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(member, "x")
+    ws.fs.import_from(tmp_path / "a.zip")
+    assert ws.fs.listdir() == [name]
 
 
 def test_merging_replaces_links_and_keeps_the_rest(ws, tmp_path, tree):

@@ -15,6 +15,7 @@ def test_nothing_carries_over(ok):
 def test_a_timeout_keeps_the_output(failed):
     text = failed("exec", command="echo before; sleep 60", timeout=2, backend="container")
     assert text.startswith("before\n") and "timed out" in text and "larger timeout" in text
+    assert "in the background" in text
 
 
 def test_a_flood_keeps_both_ends_of_both_streams(ok):
@@ -44,3 +45,10 @@ def test_a_process_left_in_the_background_goes_on(ws):
     waited = ws.tools.call("exec", {"command": "touch go; until [ -s heard ]; do sleep 0.01; done", "timeout": 20})
     assert not waited.is_error
     assert ws.fs.read_text("heard") == "hello\n"
+
+
+def test_a_new_folder_crowds_out_no_other_change(ws, ok):
+    ws.fs.write_text("package.json", "")
+    text = ok("exec", command="mkdir -p lib/a lib-b; touch lib/a/{1..30}; echo x > package.json")
+    assert "[files: added lib/ with 31 paths, added lib-b, modified package.json]" in text
+    assert "[files: removed lib/ with 31 paths]" in ok("exec", command="rm -r lib")

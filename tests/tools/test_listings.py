@@ -18,7 +18,7 @@ def test_ls_tells_the_kinds_apart(ws, ok, failed):
 
 @pytest.fixture
 def project(ws):
-    for path in ("a.py", "src/b.py", "src/[id]/c.js", ".git/d.py", "node_modules/e.py"):
+    for path in ("a.py", "src/b.py", "src/[id]/c.js", ".git/d.py", ".venv/f.py", "node_modules/e.py"):
         ws.fs.write_text(path, "one\nTwo (2)\n")
 
 
@@ -38,6 +38,7 @@ def test_grep(project, ok, failed):
     assert ok("grep", pattern="two (", path="a.py", literal=True, ignore_case=True) == "a.py:2:Two (2)"
     assert ok("grep", pattern="o", path="src", files_only=True) == "src/[id]/c.js\nsrc/b.py"
     assert ok("grep", pattern="one", path="node_modules") == "node_modules/e.py:1:one"
+    assert "Latin-1" in ok("grep", pattern="café")
     assert "write a|b" in ok("grep", pattern="one\\|two")
     assert "No such file" in failed("grep", pattern="x", path="missing")
 

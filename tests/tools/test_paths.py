@@ -48,3 +48,20 @@ def test_an_odd_name_is_shown_so_that_it_can_be_passed_back(ws, ok, name):
 def test_ordinary_names_are_left_alone(ws, ok):
     ws.fs.write_text("日本語 it's\u200d.txt", "")
     assert ok("find", pattern="*") == "日本語 it's\u200d.txt"
+
+
+def test_a_name_from_macos_is_found_as_a_model_types_it(ws, ok):
+    stored, typed = "Re\u0301sume\u0301s/cafe\u0301.txt", "R\u00e9sum\u00e9s/caf\u00e9.txt"
+    ws.fs.write_text(stored, "one")
+    ok("edit", path=typed, edits=[{"old": "one", "new": "two"}])
+    assert ws.fs.read_text(stored) == "two"
+    for pattern in (typed, "caf\u00e9.*", "{tea,caf\u00e9}.txt"):
+        assert ok("find", pattern=pattern) == stored
+    ws.fs.write_text(typed, "exact")
+    assert ok("read", path=typed).endswith("exact")
+
+
+def test_a_space_that_is_not_plain_is_spelt_out(ws, ok):
+    ws.fs.write_text("9.41\u202fAM.txt", "shot")
+    assert (path := ok("find", pattern="*")) == r"$'9.41\xe2\x80\xafAM.txt'"
+    assert ok("read", path=path).endswith("shot")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from workstead._runtime.backend import Backend, BashBackend
 from workstead._runtime.result import Result
+from workstead._tools.changes import mentions, summary
 from workstead._tools.limits import LINES_LIMIT, clipped, counted
-from workstead._tools.names import shown_briefly
 from workstead._tools.result import ToolResult
 from workstead._tools.tool import Call, Tool, object_of, string
 
@@ -14,6 +14,7 @@ _OUTPUT_LIMIT = 30_000  # characters, of both streams together
 _CHANGES_SHOWN = 20
 _NOTICES_SHOWN = 10
 _AUTO = "The right choice unless you need one of the others. Runs bash on the cheapest backend that suits the command."
+_FOR_A_SERVER = " Start a server in the background: COMMAND > /tmp/log 2>&1 &"
 
 
 def tool_for(backends: Sequence[Backend], read_only: bool) -> Tool | None:
@@ -89,14 +90,14 @@ def _notes(result: Result, shown: str) -> list[str]:
     notes = [f"[notice: {clipped(notice, 600)}]" for notice in notices[:_NOTICES_SHOWN]]
     if len(notices) > _NOTICES_SHOWN:
         notes.append(f"[{len(notices) - _NOTICES_SHOWN:,} more notices]")
-    changes = [f"{kind} {clipped(shown_briefly(path), 200)}" for path, kind in result.changes[:_CHANGES_SHOWN]]
-    if len(result.changes) > _CHANGES_SHOWN:
-        changes.append(f"and {len(result.changes) - _CHANGES_SHOWN:,} more")
-    return [*notes, f"[files: {', '.join(changes)}]"] if changes else notes
+    if result.changes:
+        notes.append(f"[files: {summary(mentions(result.changes, _CHANGES_SHOWN), len(result.changes))}]")
+    return notes
 
 
 def _ending(result: Result, timeout: float) -> str:
     ending = f"exit code {result.exit_code}, {result.status.replace('_', ' ')}, on {result.backend}"
     if result.status == "timed_out":
-        return f"[{ending}. If it needs more than {timeout:g} seconds, pass a larger timeout.]"
+        hint = _FOR_A_SERVER if result.backend == "container" else ""
+        return f"[{ending}. If it needs more than {timeout:g} seconds, pass a larger timeout.{hint}]"
     return f"[{ending}]"

@@ -6,8 +6,8 @@ from workstead._tools.names import shown, understood, understood_glob
 from workstead._tools.result import ToolResult
 from workstead._tools.tool import Call, Tool, object_of, path_to, string
 
-SKIPPED = (".git", "node_modules")
-SKIPPED_NOTE = f"{' and '.join(SKIPPED)} are searched only when named in path."
+SKIPPED = (".git", ".venv", "node_modules")
+SKIPPED_NOTE = f"{', '.join(SKIPPED[:-1])} and {SKIPPED[-1]} are searched only when named in path."
 
 
 def find(call: Call, pattern: str, path: str, offset: int, limit: int) -> ToolResult:

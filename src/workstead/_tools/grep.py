@@ -42,6 +42,8 @@ def grep(
     empty = f"[No matches. Binary and UTF-16 files are skipped. {SKIPPED_NOTE}]"
     if not literal and "\\|" in pattern:
         empty += "\n[Here \\| matches a bar. For alternatives, write a|b.]"
+    if not pattern.isascii():
+        empty += "\n[A file may encode accents another way, as in Latin-1. Try .{1,2} for each letter that has one.]"
     plural = "files" if files_only else "matches"
     narrower = "narrow the pattern, path or include"
     return ToolResult(page(lines, offset, limit, plural=plural, empty=empty, narrower=narrower))

@@ -3,7 +3,9 @@
 import difflib
 import heapq
 import io
+import json
 import re
+import unicodedata
 from itertools import islice
 
 from workstead._tools.content import is_utf8
@@ -26,6 +28,8 @@ def why_ambiguous(data: bytes, spans: list[Span]) -> str:
 
 
 def why_missing(data: bytes, old: bytes) -> str:
+    if not data:
+        return "the file is empty. Use write."
     advice = "Read the file, and copy old from it with its indentation."
     if re.match(rb" *\d+\t", old):
         advice = "Leave out the line numbers that read adds."
@@ -38,9 +42,18 @@ def why_missing(data: bytes, old: bytes) -> str:
     number = _closest(text, wanted)
     if number is None:
         return f"old was not found. {advice}"
-    nearby = islice(enumerate(io.BytesIO(text), 1), max(0, number - 3), number + 2)
-    excerpt = "\n".join(f"{at:>6}\t{clipped(line.decode(errors='replace').rstrip(), 300)}" for at, line in nearby)
+    numbered = islice(enumerate(io.BytesIO(text), 1), max(0, number - 3), number + 2)
+    nearby = {at: clipped(line.decode(errors="replace").rstrip(), 300) for at, line in numbered}
+    closest, typed = nearby[number], wanted.decode(errors="replace")
+    if typed not in closest and _as_it_looks(typed) in _as_it_looks(closest):
+        advice = f"The file has characters that only look like these. In JSON, its line is {json.dumps(closest)}."
+    excerpt = "\n".join(f"{at:>6}\t{line}" for at, line in nearby.items())
     return f"old was not found. {advice} The closest is line {number}:\n{excerpt}"
+
+
+def _as_it_looks(text: str) -> str:
+    """With accents joined to their letters, every space a plain one, and nothing invisible."""
+    return "".join(each for each in unicodedata.normalize("NFKC", text) if unicodedata.category(each) != "Cf")
 
 
 def _closest(text: bytes, wanted: bytes) -> int | None:

@@ -18,6 +18,7 @@ from workstead._host.directory import sync
 
 # An agent chose these modes, and the files will belong to whoever exports or unpacks them.
 _SAFE_BITS = 0o177777 & ~(stat.S_ISUID | stat.S_ISGID)
+_OTHER_ARCHIVES = (b".7z", b".bz2", b".gz", b".rar", b".tbz2", b".txz", b".xz", b".zst")
 
 
 def export_to(view: View, destination: str | os.PathLike[str], path: AnyPath, progress: Progress | None) -> None:
@@ -51,6 +52,11 @@ def write_entries(
         )
     is_tree = stat.S_ISDIR((top := next(source)).mode)
     kind = None if is_folder else archive_kind(host_path)
+    if is_tree and not (is_folder or kind) and host_path.lower().endswith(_OTHER_ARCHIVES):
+        raise InvalidArgumentError(
+            f"{destination} names a kind of archive that export does not write. End it in .tar, .tar.gz, .tar.bz2, "
+            ".tar.xz or .zip, or for a folder, in a slash."
+        )
     if not is_tree and kind == archive_kind(own_name):
         kind = None  # an archive made in the workspace is copied, not wrapped in another
     folder, name = (host_path, own_name) if is_folder or (is_tree and not kind) else os.path.split(host_path)

@@ -6,6 +6,7 @@ import stat
 import struct
 import time
 import zipfile
+import zlib
 from collections.abc import Generator, Iterable, Iterator
 from typing import IO
 
@@ -18,7 +19,7 @@ _UNIX_SYSTEMS = (3, 19)  # the second is macOS
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _DOS_DIRECTORY = 0x10
 _DOS_TIMES = (1980, 1, 1, 0, 0, 0), (2107, 12, 31, 23, 59, 58)
-_UNIX_TIME = 0x5455
+_UNIX_TIME, _UNICODE_NAME = 0x5455, 0x7075
 _ESCAPES = re.compile(rb"^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|\Z)")  # whichever slash the reader goes by
 
 
@@ -72,6 +73,11 @@ def _name_of(member: zipfile.ZipInfo) -> bytes:
     from_unix = member.create_system in _UNIX_SYSTEMS
     # Without the flag zipfile reads code page 437, which is right for DOS. Unix tools store the name's own bytes.
     name = member.orig_filename.encode("cp437" if from_unix and not member.flag_bits & _UTF8_NAME else "utf-8")
+    # Windows tools store a name in the machine's own code page, and its UTF-8 beside it with a checksum of the first.
+    if not member.flag_bits & _UTF8_NAME:
+        mark = struct.pack("<BI", 1, zlib.crc32(member.orig_filename.encode("cp437")))
+        if (field := _extra(member, _UNICODE_NAME)).startswith(mark):
+            name = field.removeprefix(mark) or name
     if _ESCAPES.search(name):
         raise escaping(name, "leads outside the archive")
     return name if from_unix else name.replace(b"\\", b"/")
@@ -87,13 +93,21 @@ def _mode_of(member: zipfile.ZipInfo, name: bytes) -> int:
 
 
 def _time_of(member: zipfile.ZipInfo) -> int:
-    extra, start = member.extra, 0
-    while start + 9 <= len(extra):
-        tag, size, flags, seconds = struct.unpack_from("<HHBi", extra, start)
-        if tag == _UNIX_TIME and size >= 5 and flags & 1 and (seconds >= 0 or member.date_time[0] < 2038):
+    if len(field := _extra(member, _UNIX_TIME)) >= 5:
+        flags, seconds = struct.unpack_from("<Bi", field)
+        if flags & 1 and (seconds >= 0 or member.date_time[0] < 2038):
             return int(seconds) * 10**9
-        start += 4 + size
     return int(time.mktime((*member.date_time, 0, 0, -1))) * 10**9
+
+
+def _extra(member: zipfile.ZipInfo, wanted: int) -> bytes:
+    start = 0
+    while start + 4 <= len(member.extra):
+        tag, size = struct.unpack_from("<HH", member.extra, start)
+        start += 4 + size
+        if tag == wanted:
+            return member.extra[start - size : start]
+    return b""
 
 
 def _pieces(path: bytes, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:

@@ -92,7 +92,8 @@ class Container:
     def description(self) -> str:
         return (
             "Real Linux with bash, Python, and whatever else the system has installed, such as git and compilers. "
-            "Use it to run code and tests. Only /workspace, /home/agent and /tmp can be written. "
+            "Use it to run code and tests. Only /workspace, /home/agent and /tmp can be written, and there is no sudo "
+            "or apt: install with pip or npm. "
             "It reaches only the hosts that the user has allowed, through a proxy that is already set up."
         )
 

@@ -19,7 +19,7 @@ _NO_MEMORY = re.compile(
     rb"MemoryError|Cannot allocate memory|cannot allocate \d|[Oo]ut of memory|memory exhausted|bad_alloc|"
     rb"memory allocation of \d|can't start new thread|pthread_create|ReserveShadowMemoryRange"
 )
-GET_CGROUPS = "Run where cgroups can be made, as under `systemd-run --scope -p Delegate=yes`"
+GET_CGROUPS = "Run where cgroups can be made, as under `systemd-run --user --scope -p Delegate=yes`"
 
 
 class Limits(NamedTuple):

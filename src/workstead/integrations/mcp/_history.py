@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from workstead import ConflictError, Error, Step, aio
-from workstead._tools.limits import clipped, counted, fitting
+from workstead._tools.changes import mentions, summary
+from workstead._tools.limits import clipped, fitting
 from workstead._tools.names import shown_briefly
 from workstead._tools.tool import Schema, count, object_of, string
 from workstead.aio._bridge import in_thread
@@ -61,14 +62,12 @@ async def _changes(ws: aio.Workspace, step: Step, earlier: list[Step], hides: bo
     """`earlier` holds the step before this one, if history still has it."""
     if not (changes := await in_thread(lambda: step.changes)):
         return "no files changed"
-    named = [
-        f"{kind} {clipped(shown_briefly(path), 200)}"
-        for path, kind in changes[:_CHANGES_SHOWN]
-        if not hides or await _is_seen(ws, path, earlier if kind == "removed" else [step])
+    seen = [
+        each
+        for each in await in_thread(lambda: mentions(changes, _CHANGES_SHOWN))
+        if not hides or await _is_seen(ws, each.path, earlier if each.kind == "removed" else [step])
     ]
-    if unnamed := len(changes) - len(named):
-        named.append(f"and {unnamed:,} more" if named else counted(unnamed, "change"))
-    return ", ".join(named)
+    return summary(seen, len(changes))
 
 
 async def _is_seen(ws: aio.Workspace, path: str, points: list[Step]) -> bool:
