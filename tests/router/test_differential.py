@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from router import forms
 from workstead._runtime.router.table import PROGRAMS
+from workstead.backends._shell import sieve
 
 EFFORT = int(os.environ.get("WORKSTEAD_FUZZ", "1"))
 HELD_HERE = PROGRAMS.keys() - {"git"}  # tests/git/test_differential.py holds each of its options to real git
@@ -67,6 +68,32 @@ def test_sed_reads_the_text_of_a_i_and_c_as_gnu_does(twins):
         lambda *words: shlex.join(["sed", *words]), forms.pick(["-e", "-ne", "-i"]), script, forms.file
     )
     hold_to_bash(twins, commands, examples=20)
+
+
+def test_the_seds_that_need_no_engine_answer_as_gnu_does(twins):
+    addresses = ["", "", "1", "2", "$", "2,3", "3,2", "2,$", "$,1", "$,+1", "2,+1", "99", "99,$", "2,99", "2 "]
+    old, new = ["a", "a", "b", "ab", " ", "é", "a+", "(a)", "]", "a|b", "{"], ["", "X", "aa", "é", ".*", "$1", "["]
+    substitution = st.builds(str.join, forms.pick("/|#,"), st.tuples(*map(forms.pick, ("s", old, new, ["", "g"]))))
+    script = forms.concatenated(addresses, substitution | forms.pick("dp"))
+    options = forms.pick(["-e", "-n", "-i", "-E", "-ni"])
+    commands = st.builds(lambda *words: shlex.join(["sed", *words]), options, script, forms.file)
+    hold_to_bash(twins, commands, examples=20)
+
+
+def test_sed_in_place_moves_the_time_of_its_folder(ws):
+    ws.fs.write_text("d/f", "a\n")
+    ws.fs.utime("d", 1000)
+    assert ws.run("sed -i s/a/b/ d/f").backend == "shell"
+    assert ws.fs.stat("d").mtime > 1000
+
+
+def test_a_search_that_takes_several_batches_reads_as_one(twins, monkeypatch):
+    monkeypatch.setattr(sieve, "_MOST_FILES", 2)
+    texts = [b"one\nkey 1\ntwo\n", b"key\n", b"none\n", b"key x\n", b"a\nb\nkey 2\n"]
+    twins.plant({f"d/{number}": (text, 0o644) for number, text in enumerate(texts)})
+    for options in ("-n", "-l", "-q", "-A1", "-h -B1", "-l -C1", "-m1"):
+        for pattern in ("key", "'key [12]'", "'key [34]'"):
+            assert twins.compare(f"grep -r {options} {pattern} d") == "shell"
 
 
 def test_numbers_sort_as_gnu_sorts_them(twins):

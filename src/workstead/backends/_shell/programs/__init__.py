@@ -6,7 +6,8 @@ size of what it reads, and its loops must call `check_alive`. That is why regula
 
 import importlib
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, cast
 
 from workstead._runtime.job import UnforeseenError
 from workstead.backends._shell.programs.call import Answer, ProgramCall, UncoveredError
@@ -30,15 +31,19 @@ PROGRAMS = {
     "dirname": Entry(f"{_HERE}.small:dirname"),
     "echo": Entry(f"{_HERE}.small:echo"),
     "false": Entry(f"{_HERE}.small:false"),
+    "find": Entry(f"{_HERE}.find:run"),
     "git": Entry(f"{_HERE}.git:run", live=True),
+    "head": Entry(f"{_HERE}.lines:head"),
     "http": Entry(f"{_HERE}.offline:decline", live=True),
     "ls": Entry(f"{_HERE}.ls:run", live=True),
     "mv": Entry(f"{_HERE}.names:mv"),
+    "nl": Entry(f"{_HERE}.lines:nl"),
     "printf": Entry(f"{_HERE}.small:printf"),
     "pwd": Entry(f"{_HERE}.small:pwd"),
     "rm": Entry(f"{_HERE}.rm:run", live=True),
     "rmdir": Entry(f"{_HERE}.names:rmdir"),
     "sed": Entry(f"{_HERE}.sed:run", live=True),
+    "tail": Entry(f"{_HERE}.lines:tail"),
     "tee": Entry(f"{_HERE}.streams:tee", live=True),
     "test": Entry(f"{_HERE}.small:test"),
     "touch": Entry(f"{_HERE}.touch:run", live=True),
@@ -51,10 +56,15 @@ PROGRAMS = {
 PROGRAMS |= {f"{folder}/{name}": PROGRAMS[name] for folder in ("/bin", "/usr/bin") for name in ("curl", "http", "wget")}
 
 
+@cache
+def _loaded(function: str) -> Callable[[ProgramCall], Answer]:
+    module, _, name = function.partition(":")
+    return cast(Callable[[ProgramCall], Answer], getattr(importlib.import_module(module), name))
+
+
 def run_program(call: ProgramCall) -> Answer:
     """Raises `UnforeseenError` if the call is exact, and otherwise only `UncoveredError`."""
-    module, _, name = PROGRAMS[call.name].function.partition(":")
-    function: Callable[[ProgramCall], Answer] = getattr(importlib.import_module(module), name)
+    function = _loaded(PROGRAMS[call.name].function)
     try:
         return function(call)
     except UncoveredError:
