@@ -113,7 +113,7 @@ def test_long_work_shows_progress_on_a_terminal_only(tmp_path):
 
 def test_doctor_tries_each_part_and_leaves_nothing(monkeypatch):
     done = cli("doctor", "--json")
-    assert done.returncode == 0
+    assert done.returncode == 0 and not done.stderr
     assert {finding["part"] for finding in json.loads(done.stdout) if finding["state"] == "ok"} >= {
         "files",
         "shell",

@@ -70,6 +70,17 @@ def test_a_project_has_a_stated_number(ws, monkeypatch):
     assert result.exit_code == 1 and "up to 2 artifacts" in result.stderr
 
 
+def test_a_failed_clone_leaves_tmp_as_it_was(ws, site):
+    push_text(ws, random.Random(0).randbytes(5000).hex())
+    ws.fs.mkdir("/tmp/empty")
+    ws.policy.set(max_file_bytes=1000)
+    for folder in ("/tmp/new", "/tmp/empty"):
+        assert "too large" in ws.run(f"artifacts clone site {folder}").stderr
+        with pytest.raises(OSError, match="too large"):
+            ws.artifacts.clone("site", folder)
+    assert ws.fs.listdir("/tmp") == ["empty"] and ws.fs.listdir("/tmp/empty") == []
+
+
 def test_a_read_only_backend_can_only_look(ws, site):
     push_text(ws, "one")
     ws.artifacts.clone("site")

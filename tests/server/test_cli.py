@@ -147,6 +147,7 @@ def test_what_cannot_act_on_a_server_refuses(remote, run, words):
 def test_a_wrong_way_to_the_server_is_one_line(remote, run, monkeypatch, home):
     assert "either --home or --server" in run("list", "--home", home, "--server", remote.url)[2]
     assert "--server is empty" in run("list", "--server", "")[2]
+    assert "--home is empty" in run("list", "--home", "")[2]
     assert "cannot act on a server" in run("serve", "--server", remote.url)[2]
     monkeypatch.setenv("WORKSTEAD_TOKEN", "wrong")
     assert run("exec", "w", "-n", "true")[0] == 125

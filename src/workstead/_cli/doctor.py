@@ -1,5 +1,6 @@
 """`workstead doctor`: try each part for real, in a workspace that is thrown away."""
 
+import logging
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ class Finding(NamedTuple):
 
 @command("doctor", "check what works on this machine, and say how to get the rest", JSON, is_local=True)
 def doctor(options: Namespace) -> int:
+    logging.getLogger("workstead").addHandler(logging.NullHandler())  # the findings repeat its warnings
     findings = list(_examine(Layout(options.home)))
     if options.json:
         print_json([finding._asdict() for finding in findings])

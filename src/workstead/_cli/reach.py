@@ -11,6 +11,8 @@ from workstead._errors import InvalidArgumentError
 if TYPE_CHECKING:
     from workstead import Client
 
+_SERVING = ("serve", "fleet")  # these ignore $WORKSTEAD_SERVER, which a server's own shell often has
+
 
 def client_for(options: Namespace) -> "AbstractContextManager[Client | None]":
     """None for the home. A flag wins over the environment."""
@@ -19,9 +21,9 @@ def client_for(options: Namespace) -> "AbstractContextManager[Client | None]":
         raise InvalidArgumentError("Give either --home or --server.")
     if url is not None and not url.strip():  # such as from a variable that is not set
         raise InvalidArgumentError("--server is empty. Give a URL, such as http://127.0.0.1:8470.")
-    if (
-        url is None and options.home is None and name not in ("serve", "fleet")
-    ):  # a server's own shell often has the variable
+    if options.home == "":  # or it would stand for the default home, which the caller meant to keep out of
+        raise InvalidArgumentError("--home is empty. Give a folder, or leave the flag out.")
+    if url is None and options.home is None and name not in _SERVING:
         url = os.environ.get("WORKSTEAD_SERVER", "").strip() or None
     if url is None:
         return nullcontext()

@@ -1,9 +1,13 @@
 """`git clone`, `git fetch`, `git pull` and `git push`. None is ever speculative, so they need not sound like git."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from workstead._errors import GitError
-from workstead._fs.paths import to_bytes, to_text
+from workstead._fs.paths import SCRATCH, is_within, to_bytes, to_text
+from workstead._fs.view import View
+from workstead._fs.volume import Spot
 from workstead._git import checkout, revisions
 from workstead._git.call import Call
 from workstead._git.commands import branch, setup
@@ -31,22 +35,37 @@ def clone(call: Call, arguments: Arguments) -> None:
         raise GitError(f"remote branch {to_text(wanted)} not found")
     is_branch = not chosen or chosen.startswith(HEADS)
     repo = setup.new_repository(call, path, to_text(refs.short(chosen)) if chosen and is_branch else None)
-    url = setup.stored_url(repo, "origin", arguments.names[0])
-    setup.add_remote(repo, "origin", url, to_text(refs.short(chosen)) if depth and chosen and is_branch else "*")
-    _download(repo, connection, "origin", {n: sha for n, sha in theirs.items() if not depth or n == chosen}, depth)
-    if not chosen or chosen not in theirs:
-        call.remark(b"warning: You appear to have cloned an empty repository.")
-        return
-    commit = revisions.commit_of(repo, theirs[chosen])
-    checkout.switch(repo, {}, repo.files_of(commit))
-    if default and repo.refs.get(REMOTES + b"origin/" + refs.short(default)):
-        repo.refs.point(REMOTES + b"origin/HEAD", REMOTES + b"origin/" + refs.short(default))
-    call.quiet = True
-    if is_branch:
-        repo.refs.set(b"HEAD", commit, b"clone: from " + to_bytes(connection.url))
-        branch.track(repo, refs.short(chosen), "origin", to_text(refs.short(chosen)))
-    else:
-        repo.refs.point(b"HEAD", commit, b"clone: from " + to_bytes(connection.url))
+    with _cleared_on_failure(view, spot):
+        url = setup.stored_url(repo, "origin", arguments.names[0])
+        setup.add_remote(repo, "origin", url, to_text(refs.short(chosen)) if depth and chosen and is_branch else "*")
+        _download(repo, connection, "origin", {n: sha for n, sha in theirs.items() if not depth or n == chosen}, depth)
+        if not chosen or chosen not in theirs:
+            call.remark(b"warning: You appear to have cloned an empty repository.")
+            return
+        commit = revisions.commit_of(repo, theirs[chosen])
+        checkout.switch(repo, {}, repo.files_of(commit))
+        if default and repo.refs.get(REMOTES + b"origin/" + refs.short(default)):
+            repo.refs.point(REMOTES + b"origin/HEAD", REMOTES + b"origin/" + refs.short(default))
+        call.quiet = True
+        if is_branch:
+            repo.refs.set(b"HEAD", commit, b"clone: from " + to_bytes(connection.url))
+            branch.track(repo, refs.short(chosen), "origin", to_text(refs.short(chosen)))
+        else:
+            repo.refs.point(b"HEAD", commit, b"clone: from " + to_bytes(connection.url))
+
+
+@contextmanager
+def _cleared_on_failure(view: View, destination: Spot) -> Iterator[None]:
+    """No rollback reaches /tmp, and half a clone there would stand in the next one's way."""
+    try:
+        yield
+    except BaseException:
+        if is_within(destination.path, SCRATCH):
+            with suppress(OSError):
+                made = view.locate(destination.path)
+                for spot in view.children(made) if destination.found else [made]:
+                    view.unlink(spot)
+        raise
 
 
 def directory_for(url: str) -> str:
