@@ -1,16 +1,20 @@
+import errno
 import json
 import os
 import pty
 import signal
 import subprocess
 import time
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
 import workstead
 from helpers import PROGRAM, cli
+from workstead._cli import main
 from workstead._cli.command import COMMANDS
+from workstead._cli.failures import explained
 
 
 def test_files_go_in_and_come_out(tmp_path):
@@ -85,6 +89,10 @@ def test_exec_stops_with_its_caller_and_keeps_the_work(ending, code):
         (["exec", "demo", "true", "--backend", "lisp"], "Name one of"),
         (["exec", "demo", "true", "--env", "A"], "NAME=VALUE"),
         (["import", "demo", "/nowhere/at/all"], "/nowhere/at/all"),
+        (["import", "demo", "git@example.com:a/b.git"], "import the folder"),
+        (["export", "demo", "-"], "Name a folder or an archive"),
+        (["put", "demo", "f", "."], "workstead import"),
+        (["put", "demo", "src/", __file__], "End it with the name"),
     ],
 )
 def test_errors_are_one_line_on_stderr(arguments, message):
@@ -92,6 +100,22 @@ def test_errors_are_one_line_on_stderr(arguments, message):
     done = cli(*arguments)
     assert done.returncode != 0 and done.stdout == b""
     assert message in done.stderr.decode() and done.stderr.count(b"\n") == 1
+
+
+def test_with_no_command_it_lists_them(capsys):
+    assert main([]) == 2 and "run a command in a workspace" in capsys.readouterr().err
+    assert main(["help"]) == 0 and "run a command in a workspace" in capsys.readouterr().out
+
+
+def test_a_home_that_cannot_be_written_is_named_as_the_cause(home, monkeypatch):
+    workstead.open("demo").close()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+
+    def said(path):
+        return explained(PermissionError(errno.EACCES, "Permission denied", path), Namespace(home=None, name="demo"))
+
+    assert "--home" in said(None) and "--home" in said(str(home / "workspaces"))
+    assert said(os.fsencode(home.parent)) == f"{home.parent}: Permission denied"
 
 
 def test_an_agents_names_cannot_steer_the_terminal(ws):

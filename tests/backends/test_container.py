@@ -276,6 +276,16 @@ def test_it_works_on_a_python_built_for_old_systems(ws, monkeypatch):
         descriptors.open_process(1 << 30)
 
 
+def test_an_install_into_the_system_is_told_what_works(ws):
+    ws.fs.write_text("tool/package.json", '{"name": "tool", "version": "1.0.0", "bin": "tool.sh"}')
+    ws.fs.write_text("tool/tool.sh", "#!/bin/sh\necho installed\n")
+    tool = "--offline --no-update-notifier --no-audit ./tool"
+    (notice,) = ws.run(f"npm install -g {tool}").notices
+    advised = notice.partition("run: ")[2].replace("NAME", tool)
+    assert ws.run(f"{advised} && tool").stdout.endswith("installed\n")
+    assert "no root" in ws.run("PATH=/nowhere sudo true", backend="container").notices[0]
+
+
 def test_it_ends_with_its_owner():
     script = (
         "import workstead; workstead.open('owned').run('echo up; sleep 100', on_output=lambda _: print(flush=True))"

@@ -13,6 +13,11 @@ def test_lines_are_numbered_however_they_were_saved(ws, ok, failed, data, path):
     assert all("has 3 lines" in failed("read", path=path, offset=offset) for offset in (4, 99))
 
 
+def test_lines_that_end_in_a_lone_cr_are_pointed_out(ws, ok):
+    ws.fs.write_bytes("f", b"a\rb\r")
+    assert "lone CR" in ok("read", path="f")
+
+
 def test_following_the_advice_reads_every_line_once(ws, ok):
     lines = [f"{number} " + "é" * (number % 90) for number in range(9000)]
     ws.fs.write_text("f", "\n".join(lines))

@@ -26,6 +26,7 @@ from workstead._cli import (
     workspaces,
 )
 from workstead._cli.command import COMMANDS, say
+from workstead._cli.failures import explained
 from workstead._cli.reach import client_for
 from workstead._errors import Error
 
@@ -57,6 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     parser = _parser(argv)
+    if list(argv) in ([], ["help"]):
+        parser.print_help(sys.stdout if argv else sys.stderr)
+        return 0 if argv else 2
     options, extra = parser.parse_known_args(argv)
     if "operands" in options:  # argparse takes no more of them once an option has come between
         options.operands = [*options.operands, *(word for word in extra if not word.startswith("-"))]
@@ -75,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        say(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        say(explained(error, options))
     except Error as error:
         say(str(error))
     failure_code: int = options.command.failure_code

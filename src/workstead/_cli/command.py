@@ -75,6 +75,8 @@ def workspace(options: Namespace, *, create: bool = False) -> Iterator[Workspace
     try:
         with open(options.name, home=options.home, create=create) as ws:
             yield ws
+            if is_new and sys.stderr.isatty():  # it may be a slip for the name of another
+                say(f"{ws.name} is a new workspace.")
     except (OSError, Error):
         if is_new:
             take_back_if_unused(layout, name)

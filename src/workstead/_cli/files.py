@@ -25,7 +25,7 @@ from workstead._cli.command import (
     working,
     workspace,
 )
-from workstead._errors import UnavailableError
+from workstead._errors import InvalidArgumentError, UnavailableError
 from workstead._fs.files import Stat
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ _TYPE_LETTERS = {"file": "-", "directory": "d", "symlink": "l", "other": "?"}
     _PATH,
 )
 def import_(options: Namespace) -> None:
+    if options.source.startswith(("git@", "ssh://", "git://")):
+        raise InvalidArgumentError("Only HTTP URLs are cloned. Give one, or clone it with git and import the folder.")
     with workspace(options, create=True) as ws, _plain_warnings(), progress_line("Imported") as progress:
         if _is_git_url(options.source):
             with working("Cloning"):
@@ -59,7 +61,7 @@ def _is_git_url(source: str) -> bool:
     """Any web address that does not name an archive."""
     from workstead._fs.transfer.entries import archive_kind
 
-    is_web = source.startswith(("http://", "https://", "git@", "ssh://", "git://"))
+    is_web = source.startswith(("http://", "https://"))
     return is_web and not archive_kind(os.fsencode(source.partition("?")[0]))
 
 
@@ -71,6 +73,8 @@ def _is_git_url(source: str) -> bool:
     _PATH,
 )
 def export(options: Namespace) -> None:
+    if options.destination == "-":
+        raise InvalidArgumentError("export does not write to standard output. Name a folder or an archive, or use cat.")
     with workspace(options) as ws, _plain_warnings(), progress_line("Exported") as progress:
         ws.fs.export_to(options.destination, options.path, progress=progress)
 
@@ -109,6 +113,10 @@ def cat(options: Namespace) -> None:
     argument("source", metavar="FILE", nargs="?", default="-", help="default: standard input"),
 )
 def put(options: Namespace) -> None:
+    if options.source != "-" and os.path.isdir(options.source):
+        raise InvalidArgumentError(f"{options.source} is a folder, and put takes one file. Use `workstead import`.")
+    if options.path.endswith("/"):
+        raise InvalidArgumentError(f"{options.path} names a folder. End it with the name that the file should have.")
     with (
         nullcontext(sys.stdin.buffer) if options.source == "-" else open(options.source, "rb") as source,
         workspace(options, create=True) as ws,

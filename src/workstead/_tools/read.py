@@ -37,6 +37,8 @@ def read(call: Call, path: str, offset: int, limit: int, column: int) -> ToolRes
     last = offset + len(lines) - 1
     if any("\ufffd" in line for line in lines):
         lines.append("[\ufffd may stand for bytes that are not UTF-8. edit keeps them; write would lose them.]")
+    if b"\r" in head[:-1] and b"\n" not in head:
+        lines.append("[Its lines end in a lone CR, so they show as one. To part them: tr '\\r' '\\n' < FILE > COPY]")
     if more:
         lines.append(f"[Showing lines {offset}-{last} of a file of {size:,} bytes. Continue with offset={last + 1}.]")
     return ToolResult("\n".join(lines))

@@ -76,7 +76,8 @@ def reading_archive(path: bytes) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a seek to a bad offset
             raise
+        reason = str(error).partition(":\n")[0] or "it ends early"  # tarfile goes on to list each format that it tried
         raise InvalidArgumentError(
-            f"{to_text(path)} cannot be read as an archive: {str(error) or 'it ends early'}. Nothing was imported. "
+            f"{to_text(path)} cannot be read as an archive: {reason}. Nothing was imported. "
             "If it is damaged or incomplete, get it again; otherwise unpack it and import the folder."
         ) from None

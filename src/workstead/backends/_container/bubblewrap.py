@@ -156,6 +156,8 @@ def explain_failure(stderr: str, walls: Walls) -> UnavailableError:
     said = stderr.replace(str(walls.home), "<home>").strip()[-500:] or "it gave no reason"
     if "Unknown option" in said:
         remedy = "Install bubblewrap 0.8 or newer."
+    elif "Can't find source path <home>" in said and "Permission denied" in said:
+        remedy = "The home belongs to another user. Run as its owner, or choose another with --home or $WORKSTEAD_HOME."
     elif _setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
         remedy = (
             "AppArmor restricts user namespaces here. Give bwrap a profile that allows `userns`, "

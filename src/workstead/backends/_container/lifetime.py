@@ -13,6 +13,7 @@ from workstead._fs.paths import USER_HOME, to_text
 from workstead._host.timers import Timer
 from workstead._policy.gate import inside_gate
 from workstead._runtime.records import StepRecord
+from workstead.backends._container import installing
 from workstead.backends._container.background import Background
 from workstead.backends._container.limits import Events, Limits
 from workstead.backends._container.sandbox import Sandbox
@@ -124,7 +125,7 @@ class Lifetime:
             now = sandbox.limiter.events()
             said = [*self._caveats, *sandbox.limiter.notices(before, now), *sandbox.notices(ended)]
             if ended.detail.get("exit_code"):
-                said += sandbox.limiter.suspicions(ended.stderr)
+                said += [*sandbox.limiter.suspicions(ended.stderr), *installing.remedies(ended.stderr)]
             if sandbox is self._sandbox:
                 self._told, self._caveats = now, []
         changes, notices = self._mirror.end(ended.noting(said) if said else ended)

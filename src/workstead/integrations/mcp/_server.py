@@ -22,7 +22,9 @@ Context = ServerRequestContext[Any, Any]
 _PROGRESS_SECONDS = 1.0
 _INSTRUCTIONS = (
     "These tools work on a Linux computer of your own, apart from the user's machine and from any other tools' files. "
-    "Relative paths start at /workspace. Files there and in /home/agent last between conversations."
+    "Relative paths start at /workspace. Files there and in /home/agent last between conversations. "
+    "Only the user can bring their files in, take yours out or allow a host: they run `workstead import`, "
+    "`workstead export` or `workstead egress NAME --allow HOST`."
 )
 
 
