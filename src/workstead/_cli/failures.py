@@ -31,6 +31,6 @@ def _remedy_for_the_home(path: object, options: Namespace) -> str:
     if os.access(next(filter(os.path.exists, (named, *named.parents))), os.R_OK | os.W_OK):
         return ""
     return (
-        f". This user cannot write there, in the home {layout.path}. If root or another user has worked in it, "
-        "take it back with chown -R. Or choose another with --home or $WORKSTEAD_HOME."
+        f". This user must be able to write all of the home, {layout.path}. Choose another with --home or "
+        "$WORKSTEAD_HOME, or if root has worked in yours, take it back with chown -R."
     )
