@@ -145,6 +145,11 @@ _LAZY = {
     "Tools": "_tools",
 }
 
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:

@@ -21,6 +21,8 @@ import workstead
 from workstead import Change, Result, Run, Workspace
 from workstead.backends import Backend
 
+__all__ = ["BackendSuite"]
+
 _EVERY_BYTE = bytes(range(256)) * 1500  # more than a pipe holds, and more than one chunk
 
 

@@ -229,7 +229,8 @@ def test_a_fleet(bucket, facts, tmp_path):
         assert_main(ws)
         assert ws.audit.verify(facts["fleet"]["audit_hash"]).problems == []
         assert_copies(client.open)
-        assert stored_tree(busy := client.open("acme/busy")) == {
+        busy = client.open("acme/busy")
+        assert stored_tree(busy) == {
             f"{number:02}": ("file", 0o644, 1, b"%02d" % number * 10_000) for number in range(40)
         }
         assert_artifacts(busy)

@@ -37,7 +37,7 @@ class Tools(Wrapper[BlockingTools]):
     def read_only(self) -> "Tools":
         return Tools(self._blocking.read_only())
 
-    async def call(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """Cancelling this kills the command, if the tool is `exec`."""
         runs: list[BlockingRun] = []
         cancelled = False

@@ -12,6 +12,8 @@ from workstead._server.e2b.routes import control, copies, files, filesystem, pro
 from workstead._server.gatekeeper import cause_of
 from workstead._server.service import Service
 
+_ROUTERS = (process, files, filesystem, control, copies)
+
 
 class E2bDoor:
     """Takes E2B's requests aside, and passes the others on."""
@@ -26,7 +28,7 @@ class E2bDoor:
         )
         e2b.state.service = service
         e2b.add_middleware(Doorkeeper, service=service)
-        for module in (process, files, filesystem, control, copies):
+        for module in _ROUTERS:
             e2b.include_router(module.router)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -213,14 +213,14 @@ class WorksteadFileSystem(AbstractFileSystem, metaclass=_CachedIfOnAHome):  # ty
     ) -> None:
         # By default fsspec's recursive copy passes over what is missing, which includes the destination's workspace.
         named = set(self.expand_path(path1))
-        super().copy(path1, path2, recursive, maxdepth, on_error or "raise", named=named, **kwargs)
+        super().copy(path1, path2, recursive, maxdepth, on_error or "raise", _named=named, **kwargs)
 
     @_one_call
-    def cp_file(self, path1: str, path2: str, named: Collection[str] = (), **kwargs: Any) -> None:
-        """A link to a directory stays a link, unless it is among those that the caller `named`."""
+    def cp_file(self, path1: str, path2: str, _named: Collection[str] = (), **kwargs: Any) -> None:
+        """A link to a directory stays a link, unless it is among those that the caller named."""
         source, destination = self._strip_protocol(path1), self._strip_protocol(path2)
         with self._workspaces.reach(source) as (files, inner):
-            info = self.info(source) if source in named else _entry(files, inner, source)
+            info = self.info(source) if source in _named else _entry(files, inner, source)
             if info["type"] == "directory":
                 self.makedirs(destination, exist_ok=True)
                 return
