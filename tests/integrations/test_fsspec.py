@@ -104,6 +104,25 @@ def test_a_failed_write_in_a_transaction_leaves_the_old_file(fs, mode, compressi
     workstead.Home().delete("acme/test")
 
 
+@pytest.mark.parametrize("compression", [None, "gzip", "bz2", "zip"])
+@pytest.mark.parametrize("text", ["new", "new" * 100_000], ids=["buffered", "flushed"])
+def test_a_failed_block_of_text_leaves_the_old_file(fs, compression, text):
+    fs.pipe_file(f"{ROOT}/a", b"old")
+    with pytest.raises(KeyError), fs.open(f"{ROOT}/a", "w", compression=compression) as file:
+        file.write(text)
+        raise KeyError
+    assert file.closed and fs.cat_file(f"{ROOT}/a") == b"old"
+    workstead.Home().delete("acme/test")
+
+
+def test_an_unknown_encoding_leaves_the_old_file(fs):
+    fs.pipe_file(f"{ROOT}/a", b"old")
+    with pytest.raises(LookupError):
+        fs.open(f"{ROOT}/a", "w", encoding="utf-9")
+    assert fs.cat_file(f"{ROOT}/a") == b"old"
+    workstead.Home().delete("acme/test")
+
+
 def test_a_failed_block_drops_a_binary_file_but_close_always_saves(ws, fs):
     with pytest.raises(KeyError), fs.open(f"{ROOT}/dropped", "wb") as one, closing(fs.open(f"{ROOT}/log", "wb")) as log:
         one.write(b"half")

@@ -4,6 +4,8 @@ import io
 from contextlib import ExitStack, suppress
 from typing import IO, TYPE_CHECKING, Any
 
+from fsspec.compression import compr
+
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
@@ -85,3 +87,33 @@ class File(io.BufferedIOBase):
         if self.closed:
             raise ValueError("I/O operation on closed file.")
         return self._stream
+
+
+class Text(io.TextIOWrapper):
+    """Over a `File`, or over its compressor. The usual wrapper would save half a text when its block raises."""
+
+    def __init__(self, stream: Any, file: File, **options: Any) -> None:
+        super().__init__(stream, **options)
+        self._file = file
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if kind is None:
+            self.close()
+            return
+        self._file.discard()
+        with suppress(ValueError):  # what it had buffered has nowhere to go
+            self.close()
+
+
+def compressed(file: File, compression: str) -> Any:
+    """A compressor leaves its file to the garbage collector, which would save it late, and report no error."""
+    stream = compr[compression](file, mode=file.mode[0])
+    close_compressor = stream.close
+
+    def close() -> None:
+        with file:
+            close_compressor()
+
+    with suppress(AttributeError):
+        stream.close = close
+    return stream

@@ -10,13 +10,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fsspec import AbstractFileSystem
-from fsspec.compression import compr
 from fsspec.core import get_compression
 from fsspec.utils import stringify_path
 
 import workstead
 from workstead._errors import InvalidArgumentError, file_error
-from workstead.integrations.fsspec._file import File
+from workstead.integrations.fsspec._file import File, Text, compressed
 from workstead.integrations.fsspec._moves import planned
 from workstead.integrations.fsspec._workspaces import FORM, Address, Workspaces
 
@@ -120,24 +119,15 @@ class WorksteadFileSystem(AbstractFileSystem, metaclass=_CachedIfOnAHome):  # ty
         compression: str | None = None,
         **kwargs: Any,
     ) -> Any:
-        if "b" not in mode or (compression := get_compression(stringify_path(path), compression)) is None:
-            return super().open(path, mode, block_size, cache_options, compression, **kwargs)
-        file = super().open(path, mode, **kwargs)
+        as_text = {key: kwargs.pop(key) for key in ("encoding", "errors", "newline") if key in kwargs}
+        compression = get_compression(stringify_path(path), compression)
+        file = super().open(path, mode if "b" in mode else f"{mode.replace('t', '')}b", **kwargs)
         try:
-            compressed = compr[compression](file, mode=mode[0])
+            stream = file if compression is None else compressed(file, compression)
+            return stream if "b" in mode else Text(stream, file, **as_text)
         except BaseException:
             file.discard()
             raise
-        # A compressor leaves its file to the garbage collector, which would save it late, and report no error.
-        close_compressor = compressed.close
-
-        def close() -> None:
-            with file:
-                close_compressor()
-
-        with suppress(AttributeError):
-            compressed.close = close
-        return compressed
 
     def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **kwargs: Any) -> File:
         create = "r" not in mode
