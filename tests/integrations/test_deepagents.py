@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from deepagents import create_deep_agent
+from deepagents.backends import CompositeBackend, FilesystemBackend
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_tests.integration_tests import sandboxes
@@ -230,6 +231,17 @@ async def test_cancelling_kills_the_command(ws, sandbox):
     running.cancel()
     wait = "while kill -0 $(cat /tmp/pid) 2>/dev/null; do sleep 0.05; done"
     assert (await sandbox.aexecute(wait, timeout=60)).exit_code == 0
+
+
+@pytest.mark.parametrize("path", [None, "/", "/box/", "/box/workspace", "/box/workspace/src"])
+def test_as_a_route_with_absolute_globs_what_is_found_can_be_read(ws, tmp_path, path):
+    ws.fs.write_text("src/a.py", "found")
+    (tmp_path / "empty").mkdir()
+    others = FilesystemBackend(tmp_path / "empty", virtual_mode=True)
+    composite = CompositeBackend(others, {"/box/": WorksteadSandbox(ws, absolute_globs=True)})
+    assert [match["path"] for match in composite.glob("**/*.py", path).matches] == ["/box/workspace/src/a.py"]
+    assert [match["path"] for match in composite.grep("found", path).matches] == ["/box/workspace/src/a.py"]
+    assert composite.read("/box/workspace/src/a.py").file_data["content"] == "found"
 
 
 def test_a_named_workspace_is_closed_with_the_sandbox():

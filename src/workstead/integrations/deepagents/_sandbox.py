@@ -40,10 +40,18 @@ class WorksteadSandbox(SandboxBackendProtocol):
 
     Args:
         workspace: a name, or an open workspace, which is never closed.
+        absolute_globs: have `glob` give absolute paths always, as a route of a `CompositeBackend` must.
         options: those of `workstead.open`, or `server` and `token`.
     """
 
-    def __init__(self, workspace: "str | workstead.Workspace | workstead.aio.Workspace", **options: Any) -> None:
+    def __init__(
+        self,
+        workspace: "str | workstead.Workspace | workstead.aio.Workspace",
+        *,
+        absolute_globs: bool = False,
+        **options: Any,
+    ) -> None:
+        self._absolute_globs = absolute_globs
         self._is_ours = isinstance(workspace, str)
         self.workspace = Place(options).open(workspace) if isinstance(workspace, str) else borrowed(workspace, options)
         self._was_read: set[str] = set()
@@ -120,7 +128,7 @@ class WorksteadSandbox(SandboxBackendProtocol):
     def glob(self, pattern: str, path: str | None = None) -> GlobResult:
         """Gives directories too, and paths relative to a given `path`, as LangChain's standard tests require."""
         root = _search.root_for(pattern, path)
-        above = root if path is None or root == "/" else ""
+        above = root if self._absolute_globs or path is None or root == "/" else ""
         try:
             found = (
                 FileInfo(path=posixpath.join(above, name + "/" * is_dir), is_dir=is_dir)
