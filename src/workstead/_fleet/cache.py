@@ -24,12 +24,11 @@ from workstead._fs.scratch import Scratch
 from workstead._home.layout import OPEN_LOCK, Layout, no_workspace
 from workstead._home.links import Links
 from workstead._home.names import Name, is_valid_part
+from workstead._home.sandboxes import KILLED, LIVING, sandbox_key
 from workstead._home.templates import Templates
 from workstead._host.directory import make_private
 from workstead._host.locks import FileLock
 from workstead._runtime.losses import Note
-from workstead._store import Store
-from workstead._store.database import Follower
 
 _MOVED = "This workspace has moved to another machine. /tmp is empty, and no earlier process or kernel is running."
 _CLAIM_SECONDS = 5.0  # for a name that another node holds only to look at its log
@@ -120,8 +119,8 @@ class Cache(Layout):
             raise no_workspace(name)
         return super().hold(name, alone=alone)
 
-    def store(self, name: Name, follower: Follower | None = None) -> Store:
-        return super().store(name, self._replica(name))
+    def follower_of(self, name: Name) -> Replica:
+        return self._replica(name)
 
     def remove(self, name: Name) -> None:
         (replica := self._replica(name)).finish()
@@ -134,7 +133,7 @@ class Cache(Layout):
             self.holdings.touch(holding)
         with suppress(UnconfirmedError), self.holdings.changing(name):  # it is deleted, in any case
             if replica.companions.has_sandbox:
-                self.bucket.delete(f"sandboxes/{name}.json", f"sandboxes/{name}.killed")
+                self.bucket.delete(sandbox_key(name, LIVING), sandbox_key(name, KILLED))
 
     def _replica(self, name: Name) -> Replica:
         if (holding := self.holdings.get(name)) is None:

@@ -8,7 +8,6 @@ from workstead._fleet import heads
 from workstead._fleet.cache import Cache
 from workstead._home.gc import Collector, GcReport
 from workstead._home.names import Name
-from workstead._store.retention import KEEP_SECONDS, KEEP_STEPS
 
 
 class NodeCollector(Collector):
@@ -33,10 +32,10 @@ class NodeCollector(Collector):
 
     def _workspace(self, name: Name) -> None:
         """Whoever keeps less than the usual history may want something gone, so that does not wait for compaction."""
-        before, (keep_steps, keep_seconds) = self._report.steps_forgotten, self._retention
+        before = self._report.steps_forgotten
         super()._workspace(name)
-        is_stricter = keep_steps < KEEP_STEPS or keep_seconds < KEEP_SECONDS
-        if is_stricter and self._report.steps_forgotten > before and (holding := self._layout.holdings.get(name)):
+        has_forgotten = self._report.steps_forgotten > before
+        if self._keeps_less_than_usual and has_forgotten and (holding := self._layout.holdings.get(name)):
             holding.replica.compactor.purge()
 
     def _artifacts(self) -> None:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from workstead._audit.log import Anchor, Log
 from workstead._errors import FormatError
 from workstead._home.names import Name
+from workstead._home.sandboxes import sandbox_key
 from workstead._host.directory import make_private, remove_tree
 from workstead._store.changes import Change
 
 _PIECE = 1 << 20
+_OF_A_SANDBOX = ("sandbox.json", "sandbox.killed")
 _ROLE = re.compile(r"sandbox\.json|sandbox\.killed|links/(?!changing\.lock$)[a-z0-9][a-z0-9.-]*")
 
 
@@ -34,7 +36,7 @@ class Companions:
 
     @property
     def has_sandbox(self) -> bool:
-        return self._path("sandbox.json").exists() or self._path("sandbox.killed").exists()
+        return any(self._path(role).exists() for role in _OF_A_SANDBOX)
 
     def stock(self, earlier: Stock | None = None) -> Stock:
         """With `earlier`, only the log is looked at."""
@@ -72,11 +74,11 @@ class Companions:
 
     def remove(self) -> None:
         remove_tree(self._links)
-        for path in (self.log.path, self.log.head_path, self._path("sandbox.json"), self._path("sandbox.killed")):
+        for path in (self.log.path, self.log.head_path, *map(self._path, _OF_A_SANDBOX)):
             path.unlink(missing_ok=True)
 
     def _files(self) -> dict[str, tuple[int, int, int]]:
-        roles, found = ["sandbox.json", "sandbox.killed"], {}
+        roles, found = [*_OF_A_SANDBOX], {}
         with suppress(FileNotFoundError):
             roles += filter(_ROLE.fullmatch, (f"links/{entry}" for entry in os.listdir(self._links)))
         for role in roles:
@@ -90,7 +92,7 @@ class Companions:
             raise FormatError(f"The copy of {self._name} in the bucket is damaged. Restore a backup.")
         if role.startswith("links/"):
             return self._links / role.removeprefix("links/")
-        return self._home / "sandboxes" / f"{self._name}{role.removeprefix('sandbox')}"
+        return self._home / sandbox_key(self._name, role.removeprefix("sandbox"))
 
 
 def _pieces(path: Path, start: int, end: int) -> Iterator[tuple[int, bytes]]:

@@ -42,6 +42,7 @@ class Collector:
             raise InvalidArgumentError("keep_steps, keep_seconds and directory_bytes cannot be negative.")
         self._layout = layout
         self._retention = (keep_steps, keep_seconds)
+        self._keeps_less_than_usual = keep_steps < retention.KEEP_STEPS or keep_seconds < retention.KEEP_SECONDS
         self._directory_bytes = directory_bytes
         self._report = GcReport()
         self._named_layers: set[str] = set()
@@ -70,7 +71,7 @@ class Collector:
             expired = self._is_expired(name, store)
         # Holding it alone keeps others waiting, so that is only for what an open workspace could not bear.
         keep_steps, keep_seconds = self._retention
-        if expired or keep_steps < retention.KEEP_STEPS or keep_seconds < retention.KEEP_SECONDS:
+        if expired or self._keeps_less_than_usual:
             with suppress(BusyError), layout.inspected(name, alone=True) as store:
                 layout.note_crashes(name)
                 if not self._is_expired(name, store):

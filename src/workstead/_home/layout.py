@@ -46,13 +46,17 @@ class Layout:
         return self.path.joinpath("workspaces", *name)
 
     def share_layer(self, digest: str) -> None:
-        """Before anything names it. This and the next two are for a fleet, where a home is only a cache."""
+        """Before anything names it. This and the next three are for a fleet, where a home is only a cache."""
 
     def fetch_layers(self, digests: Sequence[str]) -> None:
         """While holding the layers."""
 
     def share_files_of(self, name: Name) -> None:
         """After a change to a workspace's links, its sandbox's record, or a log that has no database."""
+
+    def follower_of(self, name: Name) -> Follower | None:
+        """What must confirm each transaction before it commits."""
+        return None
 
     def exists(self, name: Name) -> bool:
         return self.folder(name).exists()
@@ -127,11 +131,11 @@ class Layout:
     def marker(self, name: Name) -> Marker | None:
         return read_marker(self.folder(name)) if self.is_archived(name) else None
 
-    def store(self, name: Name, follower: Follower | None = None) -> Store:
+    def store(self, name: Name) -> Store:
         """While holding it."""
         if not (path := self.folder(name) / DATABASE).exists():
             raise FormatError(f"The database of {name} is missing. Restore a backup, or delete the workspace.")
-        return Store(path, str(name), self.layers, follower)
+        return Store(path, str(name), self.layers, self.follower_of(name))
 
     @contextmanager
     def in_use(self, name: Name, *, expires: bool) -> Iterator[None]:

@@ -20,7 +20,7 @@ from workstead._server.e2b.records import name_of
 from workstead._server.e2b.sandboxes import DEFAULT_TIMEOUT, Sandbox
 from workstead._server.gatekeeper import Gatekeeper, Ticket
 from workstead._server.replies import reply
-from workstead._server.tokens import handle_of, require_reach
+from workstead._server.tokens import Tokens, handle_of, require_reach
 from workstead._server.visit import Caller, Visit
 from workstead._wire.failures import refusal
 
@@ -44,13 +44,15 @@ def sandbox_named_in(scope: Scope, headers: Headers) -> str:
     return "" if _CONTROL.fullmatch(scope["path"]) else id  # older SDKs send the id there too
 
 
-def key_in(headers: Headers) -> str:
-    return headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
-
-
-def spellings_of(key: str) -> list[str]:
+def key_in(headers: Headers, tokens: Tokens) -> str:
     """Some SDKs send only keys that begin as E2B's do, so `e2b_` may stand for a token's `wst_`."""
-    return [key, key.replace("e2b_", "wst_", 1)] if key.startswith("e2b_") else [key]
+    key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+    if key.startswith("e2b_"):
+        try:
+            tokens.recognise(key)  # the admin's may really begin so
+        except AccessError:
+            return key.replace("e2b_", "wst_", 1)
+    return key
 
 
 def signer_among(sandboxes: list[Sandbox], method: str, query: QueryParams) -> tuple[Sandbox, str] | None:
@@ -82,8 +84,9 @@ class Doorkeeper(Gatekeeper):
             scope["sandbox"], scope["handle"] = await self._by_signature(scope)
         elif _IN_A_SANDBOX.fullmatch(scope["path"]):
             raise refusal("unauthorized", "Name the sandbox in E2b-Sandbox-Id, and give its token in X-Access-Token.")
-        elif key := key_in(headers):
-            scope["handle"] = self._by_key(key)
+        elif key := key_in(headers, service.tokens):
+            service.tokens.recognise(key)
+            scope["handle"] = handle_of(key)
         else:
             raise refusal("unauthorized", "The request has no key. Set E2B_API_KEY to a token of this server.")
         if ("sandbox" in scope) != bool(_IN_A_SANDBOX.fullmatch(scope["path"])):
@@ -91,15 +94,6 @@ class Doorkeeper(Gatekeeper):
         scope["token"] = token = service.tokens.with_handle(scope["handle"])
         project, is_upload = scope["sandbox"].name.project if "sandbox" in scope else "", scope["path"] in _UPLOADS
         return Ticket(token, project, is_upload, is_json=not is_upload)
-
-    def _by_key(self, key: str) -> str:
-        *first, last = spellings_of(key)
-        for spelling in first:
-            with suppress(AccessError):
-                self._service.tokens.recognise(spelling)
-                return handle_of(spelling)
-        self._service.tokens.recognise(last)
-        return handle_of(last)
 
     def _by_access_token(self, id: str, headers: Headers) -> tuple[Sandbox, str]:
         if (sandbox := self._service.sandboxes.find(id)) is None:

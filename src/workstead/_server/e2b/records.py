@@ -11,10 +11,10 @@ from typing import Any
 from workstead._errors import FormatError
 from workstead._home.layout import Layout, valid_names_in
 from workstead._home.names import Name, is_valid_part
+from workstead._home.sandboxes import KILLED, LIVING, sandbox_folder, sandbox_key
 from workstead._host.directory import make_private, sync, write_atomically
 
 _FORMAT = 1
-LIVING, KILLED = ".json", ".killed"
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def parsed(name: Name, content: bytes) -> Record:
 class Records:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._folder = layout.path / "sandboxes"
+        self._folder = layout.path / sandbox_folder()
 
     def save(self, name: Name, record: Record) -> None:
         make_private((path := self.path(name, LIVING)).parent)
@@ -104,4 +104,4 @@ class Records:
             self.path(name, suffix).unlink(missing_ok=True)
 
     def path(self, name: Name, suffix: str) -> Path:
-        return self._folder / name.project / f"{name.name}{suffix}"
+        return self._layout.path / sandbox_key(name, suffix)

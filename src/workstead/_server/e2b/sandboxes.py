@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from workstead._errors import BusyError, Error, NotFoundError
 from workstead._home.names import Name
+from workstead._home.sandboxes import KILLED
 from workstead._server.e2b.failures import no_sandbox
 from workstead._server.e2b.processes import Processes
-from workstead._server.e2b.records import KILLED, Record, Records, id_of, name_of
+from workstead._server.e2b.records import Record, Records, id_of, name_of
 from workstead._server.e2b.watching import Watcher
 from workstead._server.hosted import Hosted
 

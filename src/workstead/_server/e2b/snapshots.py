@@ -2,16 +2,15 @@
 
 import json
 from dataclasses import asdict, dataclass
-from pathlib import PurePath
 from typing import Any
 
 from workstead._errors import FormatError, NotFoundError
 from workstead._home.layout import Layout
 from workstead._home.names import Name, is_valid_part
+from workstead._home.sandboxes import SNAPSHOT, names_among, sandbox_folder, sandbox_key
 from workstead._home.templates import Templates
 
 _FORMAT = 1
-_SUFFIX = ".snapshot"
 _TAG = ":default"  # the only one
 
 
@@ -42,14 +41,13 @@ class Snapshots:
     def note(self, name: Name, sandbox: str, at: float, env: dict[str, str]) -> None:
         """Of a template that has just been saved."""
         note = asdict(Note(sandbox, at, env, self._templates.settings_of(name)["layers"]))
-        self._shelf.write(_key(name), json.dumps({"format": _FORMAT, "note": note}).encode())
+        self._shelf.write(sandbox_key(name, SNAPSHOT), json.dumps({"format": _FORMAT, "note": note}).encode())
 
     def names(self, project: str | None) -> list[Name]:
-        paths = map(PurePath, self._shelf.keys(f"sandboxes/{project}" if project else "sandboxes"))
-        return [Name(path.parent.name, path.stem) for path in paths if path.suffix == _SUFFIX]
+        return names_among(self._shelf.keys(sandbox_folder(project)), SNAPSHOT)
 
     def find(self, name: Name) -> Note | None:
-        if (content := self._shelf.read(_key(name))) is None:
+        if (content := self._shelf.read(sandbox_key(name, SNAPSHOT))) is None:
             return None
         try:
             saved = json.loads(content)
@@ -69,9 +67,5 @@ class Snapshots:
             was_there = False
         else:
             was_there = True
-        self._shelf.remove(_key(name))
+        self._shelf.remove(sandbox_key(name, SNAPSHOT))
         return was_there
-
-
-def _key(name: Name) -> str:
-    return f"sandboxes/{name}{_SUFFIX}"

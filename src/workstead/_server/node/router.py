@@ -14,7 +14,7 @@ from workstead._server.e2b.access import is_for_e2b
 from workstead._server.logs import this_request
 from workstead._server.node.line import CutError, Line
 from workstead._server.node.relay import pass_on
-from workstead._server.node.targets import fetch_keys_of_sandbox, target_of
+from workstead._server.node.targets import fetch_keys_of_sandbox, fetch_token_of, target_of
 from workstead._wire.failures import refusal
 
 if TYPE_CHECKING:
@@ -60,10 +60,10 @@ class Router:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> bool:
         """Returns whether it was seen through."""
-        target = await target_of(self._node, scope)
-        if holding := scope.get("holding"):  # another node has passed it on, so that was only for its token
+        if holding := scope.get("holding"):  # another node has passed it on
+            await fetch_token_of(self._node, scope)
             return await self._serve(holding, scope, receive, send)
-        if target:
+        if target := await target_of(self._node, scope):
             async with self._node.locator.reach(target) as place:
                 if isinstance(place, Holding):
                     return await self._serve(place, scope, receive, send)

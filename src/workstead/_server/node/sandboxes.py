@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from workstead._errors import FormatError, UnconfirmedError
 from workstead._fleet.cache import Cache
 from workstead._home.names import Name
+from workstead._home.sandboxes import KILLED, LIVING, names_among, sandbox_folder, sandbox_key
 from workstead._host.timers import Timer
-from workstead._server.e2b.records import KILLED, LIVING, Record, Records, parsed
+from workstead._server.e2b.records import Record, Records, parsed
 
 if TYPE_CHECKING:
     from workstead._server.node.node import Node
@@ -42,10 +42,10 @@ class NodeRecords(Records):
                 if not (holding := self._cache.holdings.get(name)) or holding.is_hollow or holding.tenure.is_over:
                     return
                 if self.path(name, LIVING).exists():
-                    bucket.put(_key(name, LIVING), self.path(name, LIVING).read_bytes())
+                    bucket.put(sandbox_key(name, LIVING), self.path(name, LIVING).read_bytes())
                 elif at := self.killed_at(name):
-                    bucket.put(_key(name, KILLED), str(at).encode())
-                    bucket.delete(_key(name, LIVING))
+                    bucket.put(sandbox_key(name, KILLED), str(at).encode())
+                    bucket.delete(sandbox_key(name, LIVING))
         except UnconfirmedError:
             Timer(_RETRY_SECONDS, lambda: self.update_copy(name))
 
@@ -90,12 +90,7 @@ def _has_ended(record: Record, now: float) -> bool:
 
 
 def _copies(cache: Cache, project: str | None, suffix: str) -> Iterator[tuple[Name, bytes]]:
-    paths = (PurePosixPath(each.key) for each in cache.bucket.list(f"sandboxes/{project}" if project else "sandboxes"))
-    names = [Name(path.parent.name, path.stem) for path in paths if path.suffix == suffix]
+    names = names_among((each.key for each in cache.bucket.list(sandbox_folder(project))), suffix)
     with ThreadPoolExecutor(_AT_ONCE, "workstead-download") as threads:
-        copies = threads.map(lambda name: cache.bucket.get(_key(name, suffix)), names)
+        copies = threads.map(lambda name: cache.bucket.get(sandbox_key(name, suffix)), names)
         yield from ((name, found.content) for name, found in zip(names, copies, strict=True) if found)
-
-
-def _key(name: Name, suffix: str) -> str:
-    return f"sandboxes/{name}{suffix}"

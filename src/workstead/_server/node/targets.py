@@ -11,7 +11,7 @@ from starlette.types import Scope
 from workstead._errors import AccessError, InvalidArgumentError
 from workstead._fleet.heads import Head
 from workstead._home.names import Name
-from workstead._server.e2b.access import is_for_e2b, key_in, sandbox_named_in, spellings_of
+from workstead._server.e2b.access import is_for_e2b, key_in, sandbox_named_in
 from workstead._server.e2b.creation import new_name
 from workstead._server.e2b.records import id_of, name_of
 from workstead._server.gatekeeper import secret_of
@@ -58,9 +58,9 @@ async def target_of(node: "Node", scope: Scope) -> Target | None:
         if found := _LINK.match(path):
             return Target(Name.parse(found[1]), "files")
         if found := _GIT.match(path):
-            require_reach(await _token(node, secret_in(headers.get("authorization", ""))), found[1])
+            require_reach(await _token(node, scope, headers), found[1])
             return Target(Name.parse(f"{found[1]}/{LOG}"), "nothing")
-        token = await _token(node, secret_of(scope, headers))
+        token = await _token(node, scope, headers)
         if found := _NATIVE.match(path):
             require_reach(token, *(name := Name.parse(found[1])))
             if (scope.get("method"), found[2]) in (("PUT", ""), ("POST", "/mcp")) and not token.read_only:
@@ -74,9 +74,9 @@ async def target_of(node: "Node", scope: Scope) -> Target | None:
 async def _of_e2b(node: "Node", scope: Scope, headers: Headers) -> Target | None:
     if id := sandbox_named_in(scope, headers):
         return (name := name_of(id)) and Target(name, "files")
-    if scope["path"] == "/files" and "holding" not in scope:
+    if scope["path"] == "/files":
         return (name := await node.errands.signer_of(scope)) and Target(name, "files")
-    token = await _token(node, *spellings_of(key_in(headers)))
+    token = await _token(node, scope, headers)
     if not (found := _SANDBOX.match(scope["path"])):
         return None
     if found[1] and (name := name_of(found[1])):
@@ -90,13 +90,21 @@ async def _of_e2b(node: "Node", scope: Scope, headers: Headers) -> Target | None
     return Target(new_name(project, key), "nothing")
 
 
-async def _token(node: "Node", *secrets: str) -> Token:
-    """By the first of them that is known."""
-    for secret in secrets:
-        await _fetch(node, key_of_secret(secret))
-        with suppress(*[AccessError] * (secret != secrets[-1])):
-            return node.service.tokens.recognise(secret)
-    raise AssertionError
+async def _token(node: "Node", scope: Scope, headers: Headers) -> Token:
+    await _fetch(node, key_of_secret(secret := _secret(node, scope, headers)))
+    return node.service.tokens.recognise(secret)
+
+
+def _secret(node: "Node", scope: Scope, headers: Headers) -> str:
+    if is_for_e2b(scope):
+        return key_in(headers, node.service.tokens)
+    return secret_in(headers.get("authorization", "")) if _GIT.match(scope["path"]) else secret_of(scope, headers)
+
+
+async def fetch_token_of(node: "Node", scope: Scope) -> None:
+    """For a request that another node has placed already."""
+    with suppress(AccessError):
+        await _fetch(node, key_of_secret(_secret(node, scope, Headers(scope=scope))))
 
 
 async def fetch_keys_of_sandbox(node: "Node", name: Name) -> None:

@@ -117,8 +117,7 @@ class Previews:
         try:
             await node.route_preview(name, visitor, partial(self._pass_on, visitor, asked))
         except Error as error:
-            status, failure = failure_of(error, self._service.home.path)
-            raise refused(status, failure.message) from None
+            raise self._refusal_for(error) from None
 
     async def _pass_on(self, visitor: Peer, asked: Asked) -> None:
         held, origin, added = self.origins.admit(asked)
@@ -155,8 +154,11 @@ class Previews:
                     await asyncio.sleep(_RETRY_PAUSE)
                 return found
         except (Error, OSError) as error:
-            status, failure = failure_of(error, service.home.path)
-            raise refused(status, failure.message) from None
+            raise self._refusal_for(error) from None
+
+    def _refusal_for(self, error: Exception) -> Answered:
+        status, failure = failure_of(error, self._service.home.path)
+        return refused(status, failure.message)
 
     def _is_token(self, secret: str) -> bool:
         """One that has expired counts too, and so does another server's."""
