@@ -23,6 +23,7 @@ class File(io.BufferedIOBase):
         self._held = held
         self._writes = mode != "rb"
         self._waits_for_commit = self._writes and not autocommit
+        self._has_failed = False  # then closing drops it; what wraps it can still write its last bytes
 
     @property
     def size(self) -> int:
@@ -68,7 +69,9 @@ class File(io.BufferedIOBase):
         if self.closed:
             return
         super().close()
-        if not self._waits_for_commit:
+        if self._has_failed:
+            self.discard()
+        elif not self._waits_for_commit:
             self.commit()
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
@@ -97,11 +100,8 @@ class Text(io.TextIOWrapper):
         self._file = file
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
-        if kind is None:
-            self.close()
-            return
-        self._file.discard()
-        with suppress(ValueError):  # what it had buffered has nowhere to go
+        self._file._has_failed |= kind is not None
+        with self._file:
             self.close()
 
 
