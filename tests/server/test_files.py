@@ -140,3 +140,13 @@ def test_bad_requests_say_what_is_wrong(server, at):
     assert code_of(server.http.patch(at)) == (405, "method_not_allowed")
     assert code_of(server.http.get(f"{at}x/files/a")) == (404, "not_found")
     assert code_of(server.http.put("/v1/workspaces/.a/b")) == (400, "invalid_argument")
+
+
+@pytest.mark.parametrize("method", ["mkdir", "chmod"])
+def test_a_mode_in_text_is_refused_since_it_looks_octal(server, at, method):
+    def send(mode):
+        return server.http.post(f"{at}/fs/{method}", json={"path": "new" if method == "mkdir" else ".", "mode": mode})
+
+    assert code_of(answer := send("755")) == (400, "invalid_argument") and "493" in answer.text
+    assert server.http.post(f"{at}/history/steps").json() == []
+    assert send(0o700).is_success

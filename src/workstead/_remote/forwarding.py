@@ -84,7 +84,7 @@ def _reusable(value: Any) -> Any:
 def _argument(part: str, name: str, hint: Any, value: Any) -> Any:
     if hint is bool:
         return bool(value)
-    if hint in _NUMBERS and isinstance(value, str | bytes):  # the server would read the mode "755" as decimal
+    if hint in _NUMBERS and isinstance(value, str | bytes):  # the server would take most for numbers
         raise InvalidArgumentError(f"{name} is a number, not {value!r:.80}.")
     if part == "history" and name in _POINTS and value is not None:
         return point_of(value)

@@ -12,7 +12,7 @@ from types import EllipsisType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from fastapi import Query, Response
-from pydantic import Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 
 from workstead import Step
 from workstead._fs.cautions import collecting_cautions
@@ -46,10 +46,19 @@ def _json_type(hint: Any, instead: dict[Any, Any]) -> Any:
     return instead.get(hint, hint)
 
 
+def _not_text(mode: object) -> object:
+    if isinstance(mode, str):  # "755" would be taken for decimal
+        raise ValueError("a mode is a number, not text. JSON has no octal, so send 493 for 0o755")
+    return mode
+
+
+_Mode = Annotated[int, BeforeValidator(_not_text), Field(description="In decimal, as JSON's numbers are: 493 is 0o755")]
+
+
 def _model_of(title: str, method: Callable[..., Any]) -> type[Body]:
     fields: dict[str, Any] = {}
     for name, parameter in list(inspect.signature(method).parameters.items())[1:]:
-        kind, default = _json_type(hints_of(method)[name], {}), parameter.default
+        kind, default = _json_type(hints_of(method)[name], {int: _Mode} if name == "mode" else {}), parameter.default
         if parameter.kind is parameter.VAR_POSITIONAL:
             fields[name] = (list[kind], [])  # type: ignore[valid-type]
         elif default is ...:  # absent means that it stays as it is
