@@ -329,3 +329,32 @@ def test_a_proxy_is_used_with_or_without_its_scheme(server, ws, monkeypatch, sch
     with pytest.raises(InvalidArgumentError, match=r"^\$HTTP_PROXY is not") as raised:
         workstead.connect("http://workstead.invalid", server.token).list()
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("mode", "before", "meanwhile", "is_noticed"),
+    [
+        ("w", "old", "theirs", True),
+        ("r+", "old", "theirs", True),
+        ("w", None, "theirs", True),
+        ("w", "old", "old", False),
+        ("w", "old", "ours", False),
+        ("w", None, None, False),
+        ("a", "old", "theirs", False),
+    ],
+)
+def test_a_stream_that_writes_over_anothers_work_says_so_as_locally(
+    client, project, mode, before, meanwhile, is_noticed
+):
+    def outcome(ws):
+        if before:
+            ws.fs.write_text("a", before)
+        with ws.fs.open("a", mode) as file:
+            file.write("ours")
+            if meanwhile:
+                ws.fs.write_text("a", meanwhile)
+        return ws.fs.read_text("a"), [notice for step in ws.history.steps() for notice in step.notices]
+
+    with workstead.open("local") as local:
+        assert (found := outcome(client.open(f"{project}/w"))) == outcome(local)
+    assert bool(found[1]) == is_noticed

@@ -1,6 +1,7 @@
 """`fs.open`: files of any size as ordinary Python file objects."""
 
 import errno
+import hashlib
 import io
 import os
 from collections.abc import Callable
@@ -63,15 +64,20 @@ class _InScratch(Exception):
     pass
 
 
-def require_writable(door: Door, path: bytes, action: str) -> None:
-    """Raise what opening it would, and change nothing. So it passes `/tmp`, where nothing is staged."""
+def version_to_write(door: Door, path: bytes, action: str) -> str | None:
+    """Raises what opening it would, and changes nothing. So it is None in `/tmp`, where nothing is staged."""
 
     def keep_out() -> None:
         raise _InScratch
 
     (view := door.reading()).before_scratch = keep_out
     with suppress(_InScratch):
-        _prepared(view, path, action)
+        return _version_of(_prepared(view, path, action)[1])
+    return None
+
+
+def _version_of(node: Node) -> str:
+    return hashlib.sha256(node.content).hexdigest()[:32]
 
 
 def _prepared(view: View, path: bytes, kind: str) -> tuple[Spot, Node, bool]:
@@ -132,6 +138,7 @@ class _Draft(Content):
         self._original = node
         self._changed = changed
         self.discarded = False
+        self.version = _version_of(node)  # that its writer began with, which for a server's client is an earlier one
 
     def write(self, data: "ReadableBuffer") -> int:
         if self._action == "a":
@@ -174,7 +181,7 @@ class _Draft(Content):
                 self.seek(self._original.size)  # someone else has written meanwhile: add only what is new
                 view.write(spot, iter(lambda: self.read(CHUNK_SIZE), b""), append=True)
             else:
-                if spot.node.content not in (self._original.content, content, b""):
+                if spot.node.content not in (content, b"") and _version_of(spot.node) != self.version:
                     view.overridden.append(spot.path)
                 view.set_content(spot, size, content)
 

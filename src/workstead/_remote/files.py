@@ -95,7 +95,7 @@ class RemoteFiles(Part, Files):
     def _draft(self, path: bytes, action: str) -> Draft:
         """What can be known to fail fails now, and not after all has been written."""
         self._require_the_present()
-        self._link.send("GET", f"/writable/{segment(path)}", query={"mode": action[0].replace("r", "a")})
+        checked = self._link.send("GET", f"/writable/{segment(path)}", query={"mode": action[0].replace("r", "a")})
         found, follow = None, action[0] != "x"
         if action == "r+" or not path or self.exists(path, follow_symlinks=follow):
             found = self.stat(path, follow_symlinks=follow)
@@ -103,7 +103,7 @@ class RemoteFiles(Part, Files):
             raise file_error(errno.EEXIST, path)
         if (found and found.is_dir) or path.endswith(b"/"):
             raise file_error(errno.EISDIR, path)
-        return Draft(self._link, path, action, found.size if found else None)
+        return Draft(self._link, path, action, found.size if found else None, checked.headers.get("workstead-version"))
 
     def _require_the_present(self) -> None:
         if self._query["at"] is not None:

@@ -111,9 +111,12 @@ class Download(io.RawIOBase):
             self._response = None
 
 
-def upload(link: Link, path: bytes, mode: str, size: int, pieces: Callable[[], Iterator[bytes]]) -> None:
+def upload(
+    link: Link, path: bytes, mode: str, size: int, pieces: Callable[[], Iterator[bytes]], version: str | None = None
+) -> None:
     link.require_room(size)
-    link.tell("PUT", f"/files/{segment(path)}", pieces, query={"mode": mode}, headers={"content-length": str(size)})
+    query = {"mode": mode, "version": version}
+    link.tell("PUT", f"/files/{segment(path)}", pieces, query=query, headers={"content-length": str(size)})
 
 
 class Draft(io.FileIO):
@@ -121,13 +124,14 @@ class Draft(io.FileIO):
 
     discarded = True  # until it is whole
 
-    def __init__(self, link: Link, path: bytes, action: str, size: int | None) -> None:
-        """`size` is that of the file which is there, if there is one."""
+    def __init__(self, link: Link, path: bytes, action: str, size: int | None, version: str | None) -> None:
+        """`size` and `version` are those of the file which is there, if there is one."""
         with tempfile.TemporaryFile() as file:
             self._fd = os.dup(file.fileno())
         super().__init__(self._fd, "r+")
         self._link = link
         self._path = path
+        self._version = version
         self._appends = action[0] == "a"
         self._mode = "w" if action[0] == "r" else action[0]
         self._changed = action[0] == "w" or size is None
@@ -186,7 +190,7 @@ class Draft(io.FileIO):
                 def pieces() -> Iterator[bytes]:
                     return (os.pread(self._fd, _PIECE, at) for at in range(self._start, end, _PIECE))
 
-                upload(self._link, self._path, self._mode, end - self._start, pieces)
+                upload(self._link, self._path, self._mode, end - self._start, pieces, self._version)
         finally:
             super().close()
 

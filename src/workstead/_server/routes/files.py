@@ -15,7 +15,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from workstead._fs.files import Files, Stat, stat_of
 from workstead._fs.paths import to_text
-from workstead._fs.streams import require_writable
+from workstead._fs.streams import version_to_write
 from workstead._server.hosted import Hosted
 from workstead._server.replies import Head, Streamed, reply
 from workstead._server.visit import Visit, Visiting, workspace_router
@@ -162,17 +162,20 @@ async def write_file(
     request: Request,
     path: str,
     mode: Annotated[Literal["w", "a", "x"], Query(description="Replace, append, or refuse one that exists")] = "w",
+    version: Annotated[str | None, Query(description="From `writable`: replacing any other gets a notice")] = None,
 ) -> Response:
     """One step, which makes parents. Outside /tmp, an upload that is cut short changes nothing."""
     _refuse_unmet(request)
     async with visit.lease("write", up_to_date=False) as ws:
         name, pieces = _path_in(request), pieces_of(request)
         piece = await anext(pieces, b"")
-        if len(piece) < _PIECE and mode == "w":
+        if len(piece) < _PIECE and mode == "w" and version is None:
             await visit.work(lambda: ws.fs.write_bytes(name, piece))
             return Response(status_code=204)
         file = await visit.work(lambda: ws.fs.open(name, f"{mode}b"))
         try:
+            if mode == "w" and version is not None:
+                file.raw.version = version  # type: ignore[attr-defined]
             while piece:
                 await visit.work(partial(file.write, piece))
                 piece = await anext(pieces, b"")
@@ -193,8 +196,8 @@ def _refuse_unmet(request: Request) -> None:
 @router.get("/writable/{path:anything}", status_code=204)
 async def check_writable(visit: Visiting, request: Request, path: str, mode: Literal["w", "a", "x"] = "w") -> Response:
     """The error that an upload would meet at its start, if any, outside /tmp. It changes nothing."""
-    await visit.do("write", lambda ws: require_writable(ws._ledger, _path_in(request), mode))
-    return Response(status_code=204)
+    version = await visit.do("write", lambda ws: version_to_write(ws._ledger, _path_in(request), mode))
+    return Response(status_code=204, headers={"workstead-version": version} if version else {})
 
 
 async def pieces_of(request: Request) -> AsyncGenerator[bytes, None]:
