@@ -235,3 +235,22 @@ def test_which_rules_a_tenants_admin_may_not_add():
     for rule in ("10.0.0.0/8", "169.254.169.254", "[::1]:80", "[::ffff:10.0.0.1]", "192.168.1.0/24:443"):
         assert first_internal([rule]) == rule
     assert first_internal(["*", "example.com", "localhost", "0.0.0.0/0", "93.184.216.34", "no rule"]) is None
+
+
+def test_callers_of_one_server_share_its_container_with_no_word_of_another_process(server, project, at):
+    other = bearer(server.new_token(project=project))
+    for headers in (None, other):
+        assert run(server, at, "sleep 600 &", headers, backend="container").json()["notices"] == []
+    assert len(run(server, at, "pgrep sleep", other, backend="container").json()["stdout"].split()) == 2
+    server.http.delete(at).raise_for_status()
+
+
+def test_a_token_for_one_workspace_reaches_its_projects_artifacts_only_through_that_workspace(server, project, at):
+    with workstead.connect(server.url, server.token) as admin:
+        admin.open(f"{project}/another").artifacts.create("site")
+        admin.open(f"{project}-other/w").artifacts.create("theirs")
+    headers = bearer(server.new_token(workspace=f"{project}/w"))
+    assert [each["name"] for each in server.http.post(f"{at}/artifacts/list", headers=headers).json()] == ["site"]
+    cloning = server.http.get(f"/git/{project}/site.git/info/refs?service=git-upload-pack", headers=headers)
+    deleting = server.http.delete(f"/v1/artifacts/{project}/site?for_good=true", headers=headers)
+    assert code_of(cloning) == code_of(deleting) == (403, "forbidden")

@@ -51,10 +51,14 @@ def connect(connection: socket.socket, path: Path) -> None:
         connection.connect(address)
 
 
+def peer_pid(connection: socket.socket) -> int:
+    return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+
+
 def peer_is_stopped(connection: socket.socket) -> bool:
     """Whether the process at the other end is suspended, as by Ctrl-Z or a debugger, and so will not answer."""
     try:
-        pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid = peer_pid(connection)
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] in (b"T", b"t")
     except OSError:
         return False

@@ -40,6 +40,7 @@ class Hosted(Workspace):
         self.runtime._handles_kept = 0  # the server keeps them, within a bound for all workspaces
         self.runtime._admit = partial(service.runs.admit, name, occupant)
         self.runtime._mirror.tenancy.make_room = partial(service.containers.take, name.project)
+        self.runtime._mirror.tenancy.is_served = True
 
     @cached_property
     def git(self) -> Git:

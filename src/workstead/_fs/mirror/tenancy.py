@@ -57,6 +57,7 @@ class Tenancy:
         self.ownership = FileLock(folder / "directory.lock")
         self.supply_directory: Callable[[], None] = lambda: None  # for a new owner: may move a written one into place
         self.make_room: Callable[[Tenant], None] = lambda tenant: None  # a server's limits, which may raise
+        self.is_served = False  # a server has a handle for each kind of caller, and keeps any that has a tenant
         self.tenants: list[Tenant] = []  # replaced and never changed, since it is read without a lock
         self.visits: dict[str, Visit] = {}  # oldest first
         self.unattended = False  # a process outlived its run, and may have written since

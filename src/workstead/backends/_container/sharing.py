@@ -24,7 +24,7 @@ from typing import Any
 from workstead._errors import Error, UnavailableError, file_error
 from workstead._fs.changes import Change
 from workstead._fs.mirror import Collected, Mirror
-from workstead._host.sockets import Listener, connect, peer_is_stopped
+from workstead._host.sockets import Listener, connect, peer_is_stopped, peer_pid
 from workstead._policy.refusals import RefusedError
 from workstead._runtime.job import BackendDiedError
 from workstead._runtime.records import StepRecord, lost_record
@@ -161,9 +161,10 @@ def connect_through_owner(mirror: Mirror, port: int) -> socket.socket | None:
 class Guest:
     """Stands in for the `Sandbox`, and for the mirror, during one run in another process's container."""
 
-    def __init__(self, connection: socket.socket, killed: Callable[[], bool]) -> None:
+    def __init__(self, connection: socket.socket, killed: Callable[[], bool], is_served: bool) -> None:
         self._connection = connection
         self._killed = killed
+        self._is_served = is_served
         self._channel = _channel(connection)
         self._idle_after = 0
 
@@ -172,7 +173,7 @@ class Guest:
         cls, mirror: Mirror, settings: Settings, started: StepRecord, give_up: Callable[[], bool]
     ) -> "Guest | None":
         """None if there is no owner to answer just now."""
-        guest = cls(socket.socket(socket.AF_UNIX), give_up)
+        guest = cls(socket.socket(socket.AF_UNIX), give_up, mirror.tenancy.is_served)
         try:
             with suppress(FileNotFoundError, *_GONE):
                 connect(guest._connection, mirror.ledger.folder / _SOCKET)
@@ -196,7 +197,7 @@ class Guest:
             self._channel.send("kill")
 
     def end(self, ended: StepRecord, left_processes: bool) -> Collected:
-        if left_processes:
+        if left_processes and not (self._is_served and peer_pid(self._connection) == os.getpid()):
             notice = (
                 "Processes are left in a container that another process owns. They end when it closes the workspace."
             )
