@@ -81,6 +81,15 @@ def test_a_caller_with_no_right_to_it_causes_no_search(shared, sides, project):
     assert [each.method for each in shared.bucket.requests[before:] if each.key.endswith("!x")] == ["GET", "GET"]
 
 
+def test_opening_without_creating_claims_no_name(shared, sides, project):
+    before = len(shared.bucket.requests)
+    for node in sides:
+        assert node.client.open(f"{project}/w", create=False).fs.listdir() == []
+        with pytest.raises(workstead.NotFoundError):
+            node.client.open(f"{project}/x", create=False, ttl=60)
+    assert [each.method for each in shared.bucket.requests[before:] if each.key.endswith("!x")] == ["GET", "GET"]
+
+
 def test_git_clones_an_artifact_through_either_node(shared, sides, project, tmp_path):
     (ws := sides[0].client.open(f"{project}/w")).fs.write_text("site/f", "page")
     ws.artifacts.create("site")

@@ -57,13 +57,13 @@ class Shortcuts:
     ) -> None:
         scope["route"], request = shortcut.route, Request(scope, receive)
         if shortcut.body:
-            content = await _body(receive)
+            content = await body_from(receive)
             try:
                 if content and request.headers.get("content-type") != "application/json":
                     raise ValueError
                 given["body"] = shortcut.body.validate_python(json.loads(content) if content else None)
             except (ValueError, RecursionError):
-                await self._usual(scope, _again(content, receive), send)
+                await self._usual(scope, replaying(content, receive), send)
                 return
         if shortcut.takes_request:
             given["request"] = request
@@ -75,7 +75,7 @@ class Shortcuts:
         await response(scope, receive, send)
 
 
-async def _body(receive: Receive) -> bytes:
+async def body_from(receive: Receive) -> bytes:
     pieces = []
     while (message := await receive())["type"] == "http.request":
         pieces.append(message.get("body", b""))
@@ -84,7 +84,7 @@ async def _body(receive: Receive) -> bytes:
     raise ClientDisconnect
 
 
-def _again(content: bytes, receive: Receive) -> Receive:
+def replaying(content: bytes, receive: Receive) -> Receive:
     unread: list[Message] = [{"type": "http.request", "body": content}]
 
     async def received() -> Message:

@@ -5,6 +5,7 @@ import re
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workstead._audit import totals
@@ -14,7 +15,7 @@ from workstead._server.e2b.access import is_for_e2b
 from workstead._server.logs import this_request
 from workstead._server.node.line import CutError, Line
 from workstead._server.node.relay import pass_on
-from workstead._server.node.targets import fetch_keys_of_sandbox, fetch_token_of, target_of
+from workstead._server.node.targets import fetch_keys_of_sandbox, fetch_token_of, target_of, unless_only_opening
 from workstead._wire.failures import refusal
 
 if TYPE_CHECKING:
@@ -64,6 +65,10 @@ class Router:
             await fetch_token_of(self._node, scope)
             return await self._serve(holding, scope, receive, send)
         if target := await target_of(self._node, scope):
+            try:
+                target, receive = await unless_only_opening(target, scope, receive)
+            except ClientDisconnect:
+                return True
             async with self._node.locator.reach(target) as place:
                 if isinstance(place, Holding):
                     return await self._serve(place, scope, receive, send)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from starlette.datastructures import Headers
-from starlette.types import Scope
+from starlette.types import Receive, Scope
 
 from workstead._errors import AccessError, InvalidArgumentError
 from workstead._fleet.heads import Head
@@ -17,6 +17,8 @@ from workstead._server.e2b.records import id_of, name_of
 from workstead._server.gatekeeper import secret_of
 from workstead._server.previews.messages import secret_in
 from workstead._server.routes.cloning import LOG
+from workstead._server.routes.workspaces import Opening
+from workstead._server.shortcuts import body_from, replaying
 from workstead._server.tokens import key_of, key_of_secret, require_reach
 from workstead._wire.tokens import Token
 
@@ -27,6 +29,7 @@ _NATIVE = re.compile(r"/v1/workspaces/([^/]+/[^/]+)(.*)", re.DOTALL)
 _LINK = re.compile(r"/links/([^/]+/[^/]+)/")
 _GIT = re.compile(r"/git/([^/]+)/")
 _SANDBOX = re.compile(r"(?:/v[23])?/sandboxes(?:/([^/]+)|$)")
+_LONGEST_OPENING = 16 << 10  # it is read before the gatekeeper has counted it
 STRANGERS = "callers with no known token"  # a queue of their own, so that they hold up nobody else
 
 Need = Literal["nothing", "log", "database", "deletion", "files"]
@@ -69,6 +72,18 @@ async def target_of(node: "Node", scope: Scope) -> Target | None:
                 return Target(name, "deletion")
             return Target(name, "log" if found[2].startswith(("/audit", "/egress/refused")) else "database")
     return None
+
+
+async def unless_only_opening(target: Target, scope: Scope, receive: Receive) -> tuple[Target, Receive]:
+    """A `PUT` says in its body whether it may create. If not, claiming the name would only leave a head behind."""
+    size = int(Headers(scope=scope).get("content-length", 0))
+    if (scope.get("method"), target.needs) != ("PUT", "nothing") or not 0 < size <= _LONGEST_OPENING:
+        return target, receive
+    content = await body_from(receive)
+    with suppress(ValueError):
+        if not Opening.model_validate_json(content).create:
+            target = target._replace(needs="database")
+    return target, replaying(content, receive)
 
 
 async def _of_e2b(node: "Node", scope: Scope, headers: Headers) -> Target | None:
