@@ -29,7 +29,7 @@ def test_the_everyday_calls_need_no_container(repo):
     assert repo.git.status() == [
         FileStatus("a.txt", " ", "M"),
         FileStatus("c.txt", "R", " ", "src/b.txt"),
-        ("new/d", "?", "?", None),
+        FileStatus("new/d", "?", "?"),
     ]
     assert "-two\n+2\n" in repo.git.diff() and "src/b.txt => c.txt" in repo.git.diff(cached=True, stat=True)
     second = repo.git.commit("second", all=True)

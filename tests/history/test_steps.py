@@ -165,7 +165,7 @@ def test_the_past_is_read_only_and_has_no_tmp(ws):
 
 def test_snapshots_are_listed_and_deleted(ws):
     first, second = ws.history.snapshot("première"), ws.history.snapshot()
-    assert [snapshot[:2] for snapshot in ws.history.snapshots()] == [(first, "première"), (second, None)]
+    assert [(each.id, each.label) for each in ws.history.snapshots()] == [(first, "première"), (second, None)]
     with pytest.raises(workstead.InvalidArgumentError, match="taken"):
         ws.history.snapshot("première")
     ws.history.delete_snapshot("première")

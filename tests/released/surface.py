@@ -146,6 +146,8 @@ def _http(home):
     schemas = described["components"]["schemas"]
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
+            if "console" in operation.get("tags", ()):
+                continue
             given = [each for each in operation.get("parameters", ()) if each["in"] != "path"]
             items = [each["name"] + "?" * (not each["required"]) for each in given]
             items += _fields(operation.get("requestBody"), schemas, "body.")

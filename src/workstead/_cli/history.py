@@ -103,7 +103,7 @@ def snapshot(options: Namespace) -> None:
         elif not options.list:
             (print_json if options.json else print)(ws.history.snapshot(options.label, at=options.at))
         elif options.json:
-            print_json([found._asdict() for found in ws.history.snapshots()])
+            print_json([vars(found) for found in ws.history.snapshots()])
         else:
             for found in ws.history.snapshots():
                 print(f"{found.id}  {_when(found.at)}  {found.label or ''}".rstrip())

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 from workstead._errors import GitError, InvalidArgumentError
 from workstead._fs.paths import to_text
@@ -23,7 +23,8 @@ Path = str | os.PathLike[str]
 Auth = tuple[str, str] | None
 
 
-class FileStatus(NamedTuple):
+@dataclass(frozen=True)
+class FileStatus:
     """The letters are those of `git status --short`: `M`, `A`, `D`, `R`, `T`, `?`, or a space."""
 
     path: str  # from the top of the repository
@@ -32,7 +33,8 @@ class FileStatus(NamedTuple):
     renamed_from: str | None = None
 
 
-class Commit(NamedTuple):
+@dataclass(frozen=True)
+class Commit:
     id: str
     parents: list[str]
     author: str
@@ -122,7 +124,8 @@ class Git:
         for change in state.staged:
             found.setdefault(change.path, [b" ", b" ", None])[::2] = change.letter, change.renamed_from
         rows = [(path, *rest) for path, rest in found.items()] + [(path, b"?", b"?", None) for path in state.untracked]
-        return sorted(FileStatus._make(part and to_text(part) for part in row) for row in rows)
+        texts: list[list[Any]] = [[part and to_text(part) for part in row] for row in rows]
+        return [FileStatus(*row) for row in sorted(texts)]
 
     def diff(
         self, *revisions: str, paths: Sequence[Path] = (), cached: bool = False, stat: bool = False, repo: Path = "."

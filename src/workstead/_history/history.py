@@ -3,7 +3,7 @@
 import errno
 import time
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from workstead._errors import BusyError, InvalidArgumentError, NotFoundError, file_error
 from workstead._fs.authority import Warden
@@ -23,7 +23,8 @@ _STILL_RUNNING = "Commands are still running in this workspace, and may change t
 _LONGEST_LABEL = 200
 
 
-class Snapshot(NamedTuple):
+@dataclass(frozen=True)
+class Snapshot:
     id: str
     label: str | None
     at: float

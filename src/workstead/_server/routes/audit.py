@@ -63,7 +63,7 @@ async def list_records(visit: Visiting, asked: Annotated[Paging, Query()]) -> Re
     return await visit.work(lambda: _page(news(), asked.limit))
 
 
-@router.get("/audit/newest", response_model=Records)
+@router.get("/audit/newest", response_model=Records, tags=["console"])
 async def list_newest_records(visit: Visiting, asked: Annotated[PagingBack, Query()]) -> Response:
     """Newest first."""
     audit = await visit.inspect(visit.service.home.audit)

@@ -18,7 +18,7 @@ from workstead._server.hosted import Hosted
 from workstead._server.replies import reply
 from workstead._server.visit import Body, Visiting, workspace_router
 
-router = workspace_router("network")
+router = workspace_router("console")
 
 _MOST_REFUSALS = 5000
 

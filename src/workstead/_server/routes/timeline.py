@@ -19,7 +19,7 @@ from workstead._server.routes.listing import State, state_of
 from workstead._server.visit import Visiting, workspace_router
 from workstead._store import Delta, StepRecord, Store
 
-router = workspace_router("timeline")
+router = workspace_router("console")
 
 _CHANGES_A_PAGE = 100
 _BYTES_COMPARED = 1 << 20  # for one page
