@@ -38,7 +38,7 @@ def listed():
 
 def present():
     with tempfile.TemporaryDirectory() as home:
-        return dict(sorted([*_python(), *_commands(), *_http(home), *_tools(home), *_extras()]))
+        return dict(sorted([*_python(), *_commands(), *_http(home), *_tools(home), *_extras(), *_variables()]))
 
 
 def breaks(old, new):
@@ -183,6 +183,11 @@ def _tools(home):
 def _extras():
     extras = tomllib.loads((LISTING.parents[2] / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     return [(f"extra {name}", []) for name in extras if name != "dev"]
+
+
+def _variables():
+    sources = (path.read_text() for path in Path(workstead.__file__).parent.rglob("*.py"))
+    return [(f"variable {name}", []) for source in sources for name in re.findall(r'"(WORKSTEAD_\w+)"', source)]
 
 
 if __name__ == "__main__":

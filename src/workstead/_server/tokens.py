@@ -20,7 +20,7 @@ from workstead._wire.tokens import Token
 from workstead._wire.values import decode, encode
 
 _FORMAT = 1
-_PREFIX = "wst_"
+PREFIX = "wst_"
 _ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -58,7 +58,7 @@ class Tokens:
             raise InvalidArgumentError("An admin token can change the backends, so it cannot be held to some of them.")
         if ttl is not None and not 0 < ttl < math.inf:
             raise InvalidArgumentError("ttl is a positive number of seconds, or absent for a token that lasts.")
-        digest = _digest(secret := f"{_PREFIX}{secrets.token_hex(24)}")
+        digest = _digest(secret := f"{PREFIX}{secrets.token_hex(24)}")
         id, expires = digest[:16], ttl and time.time() + ttl
         token = Token(id, name or f"token-{id[:8]}", admin, project, workspace, ids, read_only, expires)
         saved = {"format": _FORMAT, "sha256": digest, "token": encode(token)}
@@ -81,7 +81,7 @@ class Tokens:
             raise NotFoundError("No token has that id. `workstead token list` shows those there are.")
 
     def recognise(self, secret: str) -> Token:
-        return self._by_digest(_digest(secret), may_be_stored=secret.startswith(_PREFIX))
+        return self._by_digest(_digest(secret), may_be_stored=secret.startswith(PREFIX))
 
     def with_handle(self, handle: str) -> Token:
         """One that was recognised before, if it is still in force."""
@@ -116,7 +116,7 @@ def key_of(id: str) -> str:
 
 def key_of_secret(secret: str) -> str | None:
     """None if no stored token could have it."""
-    return key_of(handle_of(secret)) if secret.startswith(_PREFIX) else None
+    return key_of(handle_of(secret)) if secret.startswith(PREFIX) else None
 
 
 def handle_of(secret: str) -> str:

@@ -20,7 +20,7 @@ from workstead._server.e2b.records import name_of
 from workstead._server.e2b.sandboxes import DEFAULT_TIMEOUT, Sandbox
 from workstead._server.gatekeeper import Gatekeeper, Ticket
 from workstead._server.replies import reply
-from workstead._server.tokens import Tokens, handle_of, require_reach
+from workstead._server.tokens import PREFIX, Tokens, handle_of, require_reach
 from workstead._server.visit import Caller, Visit
 from workstead._wire.failures import refusal
 
@@ -51,7 +51,7 @@ def key_in(headers: Headers, tokens: Tokens) -> str:
         try:
             tokens.recognise(key)  # the admin's may really begin so
         except AccessError:
-            return key.replace("e2b_", "wst_", 1)
+            return key.replace("e2b_", PREFIX, 1)
     return key
 
 

@@ -21,6 +21,7 @@ from workstead._server.previews.origins import Origins
 from workstead._server.previews.passes import Pass, Passes, name_in
 from workstead._server.previews.relay import BROKEN, Peer, relay
 from workstead._server.replies import failure_of
+from workstead._server.tokens import PREFIX
 from workstead._workspace.exposing import ports_of
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ class Previews:
     def _is_token(self, secret: str) -> bool:
         """One that has expired counts too, and so does another server's."""
         with suppress(Error):
-            return secret.startswith("wst_") or bool(self._service.tokens.recognise(secret))
+            return secret.startswith(PREFIX) or bool(self._service.tokens.recognise(secret))
         return False
 
 
