@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
@@ -69,7 +68,7 @@ class Gatekeeper:
             if refused := scope.get("refusal"):  # on the way to its owner, in a fleet
                 raise refused
             with ExitStack() as held:
-                ticket = await self._identify(scope, Headers(scope=scope))
+                ticket = await self._identify(scope)
                 check = self._admit(scope, ticket, held)
                 check(int(header(scope, b"content-length", "0")))
                 await self._app(scope, _bounded(receive, check, ticket.is_json), guarded)
@@ -89,10 +88,10 @@ class Gatekeeper:
             else:
                 raise
 
-    async def _identify(self, scope: Scope, headers: Headers) -> Ticket:
+    async def _identify(self, scope: Scope) -> Ticket:
         token, place = None, _IN_A_WORKSPACE.match(scope["path"])
         if not _PUBLIC.fullmatch(scope["path"]):
-            scope["token"] = token = self._service.tokens.recognise(secret := secret_of(scope, headers))
+            scope["token"] = token = self._service.tokens.recognise(secret := secret_of(scope))
             scope["secret"], scope["handle"] = secret, handle_of(secret)
             if place:
                 require_reach(token, place[1], place[2])
@@ -119,8 +118,8 @@ class Gatekeeper:
         return check
 
 
-def secret_of(scope: Scope, headers: Headers) -> str:
-    scheme, _, secret = headers.get("authorization", "").partition(" ")
+def secret_of(scope: Scope) -> str:
+    scheme, _, secret = header(scope, b"authorization").partition(" ")
     if scheme.lower() == "bearer" and secret.strip():
         return secret.strip()
     for protocol in scope.get("subprotocols", ()):

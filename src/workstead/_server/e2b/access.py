@@ -76,8 +76,8 @@ def new_access_token(sandbox: Sandbox) -> str:
 class Doorkeeper(Gatekeeper):
     """An access token stands for the API key that got it, within one sandbox, and ends with that key."""
 
-    async def _identify(self, scope: Scope, headers: Headers) -> Ticket:
-        service = self._service
+    async def _identify(self, scope: Scope) -> Ticket:
+        service, headers = self._service, Headers(scope=scope)
         if id := sandbox_named_in(scope, headers):
             scope["sandbox"], scope["handle"] = self._by_access_token(id, headers)
         elif scope["path"] == "/files":

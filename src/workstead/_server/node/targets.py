@@ -113,7 +113,7 @@ async def _token(node: "Node", scope: Scope, headers: Headers) -> Token:
 def _secret(node: "Node", scope: Scope, headers: Headers) -> str:
     if is_for_e2b(scope):
         return key_in(headers, node.service.tokens)
-    return secret_in(headers.get("authorization", "")) if _GIT.match(scope["path"]) else secret_of(scope, headers)
+    return secret_in(headers.get("authorization", "")) if _GIT.match(scope["path"]) else secret_of(scope)
 
 
 async def fetch_token_of(node: "Node", scope: Scope) -> None:
