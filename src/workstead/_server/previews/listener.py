@@ -21,6 +21,7 @@ from workstead._server.previews.origins import Origins
 from workstead._server.previews.passes import Pass, Passes, name_in
 from workstead._server.previews.relay import BROKEN, Peer, relay
 from workstead._server.replies import failure_of
+from workstead._server.tokens import PREFIX
 from workstead._workspace.exposing import ports_of
 
 if TYPE_CHECKING:
@@ -117,8 +118,7 @@ class Previews:
         try:
             await node.route_preview(name, visitor, partial(self._pass_on, visitor, asked))
         except Error as error:
-            status, failure = failure_of(error, self._service.home.path)
-            raise refused(status, failure.message) from None
+            raise self._refusal_for(error) from None
 
     async def _pass_on(self, visitor: Peer, asked: Asked) -> None:
         held, origin, added = self.origins.admit(asked)
@@ -155,13 +155,16 @@ class Previews:
                     await asyncio.sleep(_RETRY_PAUSE)
                 return found
         except (Error, OSError) as error:
-            status, failure = failure_of(error, service.home.path)
-            raise refused(status, failure.message) from None
+            raise self._refusal_for(error) from None
+
+    def _refusal_for(self, error: Exception) -> Answered:
+        status, failure = failure_of(error, self._service.home.path)
+        return refused(status, failure.message)
 
     def _is_token(self, secret: str) -> bool:
         """One that has expired counts too, and so does another server's."""
         with suppress(Error):
-            return secret.startswith("wst_") or bool(self._service.tokens.recognise(secret))
+            return secret.startswith(PREFIX) or bool(self._service.tokens.recognise(secret))
         return False
 
 

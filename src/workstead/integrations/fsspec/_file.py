@@ -4,6 +4,8 @@ import io
 from contextlib import ExitStack, suppress
 from typing import IO, TYPE_CHECKING, Any
 
+from fsspec.compression import compr
+
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
@@ -21,6 +23,7 @@ class File(io.BufferedIOBase):
         self._held = held
         self._writes = mode != "rb"
         self._waits_for_commit = self._writes and not autocommit
+        self._has_failed = False  # then closing drops it; what wraps it can still write its last bytes
 
     @property
     def size(self) -> int:
@@ -66,7 +69,9 @@ class File(io.BufferedIOBase):
         if self.closed:
             return
         super().close()
-        if not self._waits_for_commit:
+        if self._has_failed:
+            self.discard()
+        elif not self._waits_for_commit:
             self.commit()
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
@@ -85,3 +90,30 @@ class File(io.BufferedIOBase):
         if self.closed:
             raise ValueError("I/O operation on closed file.")
         return self._stream
+
+
+class Text(io.TextIOWrapper):
+    """Over a `File`, or over its compressor. The usual wrapper would save half a text when its block raises."""
+
+    def __init__(self, stream: Any, file: File, **options: Any) -> None:
+        super().__init__(stream, **options)
+        self._file = file
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        self._file._has_failed |= kind is not None
+        with self._file:
+            self.close()
+
+
+def compressed(file: File, compression: str) -> Any:
+    """A compressor leaves its file to the garbage collector, which would save it late, and report no error."""
+    stream = compr[compression](file, mode=file.mode[0])
+    close_compressor = stream.close
+
+    def close() -> None:
+        with file:
+            close_compressor()
+
+    with suppress(AttributeError):
+        stream.close = close
+    return stream
