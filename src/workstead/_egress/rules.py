@@ -122,4 +122,4 @@ class Rules:
 
 def to_allow(target: Target) -> str:
     rule = target.host if isinstance(target.host, str) and target.port in DEFAULT_PORTS.values() else str(target)
-    return f"To allow it, add {rule!r} to ws.egress.set(allow=[...])."
+    return f"To allow it, add {rule!r} to ws.egress.set(allow=[...]), or to `workstead egress NAME --allow`."

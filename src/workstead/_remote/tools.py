@@ -61,5 +61,4 @@ class RemoteTools(Part, Tools):
 
 
 def _tool(schema: Mapping[str, Any], is_harmless: bool) -> Tool:
-    is_destructive = not is_harmless and schema["name"] != "publish"
-    return Tool(schema["name"], schema["description"], schema["input_schema"], execute, is_harmless, is_destructive)
+    return Tool(schema["name"], schema["description"], schema["input_schema"], execute, is_harmless)

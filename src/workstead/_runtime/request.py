@@ -28,6 +28,7 @@ ENVIRONMENT = {
     "USER": "agent",
     "XDG_CACHE_HOME": "/tmp/.cache",
     "npm_config_cache": "/tmp/.cache/npm",
+    "npm_config_update_notifier": "false",  # its check would be refused, and reported as if the command needed it
 } | NETWORK_ENVIRONMENT
 ON_A_TERMINAL = {"TERM": "xterm-256color"}
 

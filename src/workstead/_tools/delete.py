@@ -18,5 +18,4 @@ TOOL = Tool(
     "Delete a file, a symbolic link (not what it points to) or a directory.",
     object_of({"path": path_to("What to delete")}, {"recursive": flag("Needed for a directory that is not empty.")}),
     delete,
-    destructive=True,
 )

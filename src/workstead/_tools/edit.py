@@ -144,5 +144,4 @@ TOOL = Tool(
     "none. Give just enough of the text around a change to make old unique. The file keeps its own line ends.",
     object_of({"path": path_to("The file"), "edits": _EDITS | {"minItems": 1, "maxItems": _EDITS_LIMIT}}),
     edit,
-    destructive=True,
 )

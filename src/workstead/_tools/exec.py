@@ -43,7 +43,7 @@ def tool_for(backends: Sequence[Backend], read_only: bool) -> Tool | None:
         },
     )
     harmless = all(backend.read_only for backend in offered)
-    return Tool("exec", description, schema, execute, read_only=harmless, destructive=not harmless)
+    return Tool("exec", description, schema, execute, read_only=harmless)
 
 
 def execute(call: Call, command: str, backend: str, timeout: float) -> ToolResult:

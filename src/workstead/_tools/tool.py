@@ -30,7 +30,6 @@ class Tool(NamedTuple):
     input_schema: Schema
     perform: Callable[..., ToolResult]  # takes a `Call`, then the checked arguments by keyword
     read_only: bool = False
-    destructive: bool = False  # it may replace or remove what exists
 
 
 def object_of(required: dict[str, Schema], optional: dict[str, Schema] | None = None) -> Schema:

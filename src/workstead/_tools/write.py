@@ -22,5 +22,4 @@ TOOL = Tool(
     "Create a file, or replace all of one. Missing directories are made. To change part of a file, use edit.",
     object_of({"path": path_to("The file"), "content": string("The whole text, written exactly as given, as UTF-8.")}),
     write,
-    destructive=True,
 )

@@ -20,6 +20,10 @@ _STAMPS = ("ETag", "etag", "CRC")
 # s3fs repeats what botocore has already repeated: by default, 25 tries of an endpoint that never answers.
 _S3_CONFIG = {"retries": {"total_max_attempts": 3}}
 _S3FS_TRIES = 2
+_INSTALL = {
+    **dict.fromkeys(("s3", "s3a"), "Run: pip install 'workstead[s3]'"),
+    **dict.fromkeys(("http", "https"), "Run: pip install aiohttp requests"),
+}
 
 Info = dict[str, Any]
 
@@ -89,7 +93,7 @@ class Source:
         except (Error, ChangedError):
             raise
         except ImportError as error:
-            remedy = "Install workstead[s3]." if self._url.startswith("s3") else f"{error}."
+            remedy = _INSTALL.get(self._url.partition(":")[0], f"{error}.")
             raise UnavailableError(f"{self.called} needs another package. {remedy}") from None
         except Exception as error:
             cause = "there is nothing there" if isinstance(error, FileNotFoundError) else type(error).__name__
