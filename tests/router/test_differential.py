@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from router import forms
 from workstead._runtime.router.table import PROGRAMS
 from workstead.backends._shell import sieve
+from workstead.backends._shell.programs import lines
 
 EFFORT = int(os.environ.get("WORKSTEAD_FUZZ", "1"))
 HELD_HERE = PROGRAMS.keys() - {"git"}  # tests/git/test_differential.py holds each of its options to real git
@@ -136,3 +137,11 @@ def test_every_entry_has_a_strategy():
     assert forms.OPERANDS.keys() == HELD_HERE
     valued = {(name, option) for name, program in PROGRAMS.items() for option in program.valued}
     assert valued == {key for key in forms.VALUES if key[1] != "-NUM"}
+
+
+def test_head_and_tail_read_a_large_file_from_one_side(twins, monkeypatch):
+    monkeypatch.setattr(lines, "_FIRST_WINDOW", 4)
+    twins.plant({"ended": (b"abc\n\nde\n" * 9, 0o644), "unended": (b"a\nbcdefgh\n\n\nijkl" * 5, 0o644)})
+    for command in ("head -n", "tail -n", "head -c", "tail -c"):
+        script = "; ".join(f"{command} {count} ended unended" for count in (1, 2, 3, 4, 5, 16, 17, 99))
+        assert twins.compare(script) == "shell"

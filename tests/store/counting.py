@@ -12,7 +12,7 @@ from workstead._worker.channel import Channel
 
 TEXT = "".join(f"line {number} of a file\n" for number in range(50))
 READ = "import fs from 'node:fs/promises'; export default async () => (await fs.readFile('%s', 'utf8')).length"
-counts = {"statements": 0, "trips": 0}
+counts = {"statements": 0, "compiled": 0, "trips": 0}
 
 
 def count(kind):
@@ -22,6 +22,7 @@ def count(kind):
 def traced_connection(*arguments, connect=sqlite3.connect, **options):
     connection = connect(*arguments, **options)
     connection.set_trace_callback(lambda sql: count("statements"))
+    connection.set_authorizer(lambda *action: count("compiled") or sqlite3.SQLITE_OK)  # asked only while compiling
     return connection
 
 
@@ -73,7 +74,7 @@ def main(home):
             ws.fs.write_text("first", name)  # an emptied log's header takes a sync of its own
             tries = []
             for number in range(1, 4):  # the least is taken, since every few thousand reads their records are saved
-                counts.update(statements=0, trips=0)
+                counts.update(dict.fromkeys(counts, 0))
                 os.access(f"/begin {name}", os.F_OK)
                 operation(number)
                 os.access("/end", os.F_OK)

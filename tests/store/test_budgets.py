@@ -10,15 +10,15 @@ import pytest
 
 # SQL statements, round trips to a worker, and fsyncs. The last are exact, since one fewer would lose writes.
 BUDGETS = {
-    "write": (21, 0, 1),
+    "write": (18, 0, 1),
     "read": (5, 0, 0),
     "cat": (11, 0, 0),
     "nl | sed -n": (11, 0, 0),
-    "sed -i": (19, 0, 1),
+    "sed -i": (18, 0, 1),
     "grep -r": (17, 1, 0),
     "find": (14, 0, 0),
     "javascript": (14, 3, 0),
-    "new workspace": (76, 0, 6),
+    "new workspace": (56, 0, 6),
 }
 
 
@@ -39,3 +39,7 @@ def test_an_operation_keeps_to_its_budget(costs, name):
     assert costs[name]["statements"] <= statements
     assert costs[name]["trips"] <= trips
     assert costs[name]["fsyncs"] == {fsyncs}
+
+
+def test_an_open_workspace_compiles_no_statement_again(costs):
+    assert [name for name in BUDGETS if costs[name]["compiled"]] == ["new workspace"]

@@ -31,14 +31,14 @@ class Authority:
         self.mounts: object = None
         self.backends: object = None
         self._gated = False
-        self._seen: list[tuple[str, str]] = []
+        self._seen: tuple[str | None, ...] = (None,) * len(_WATCHED)
         self._seen_at = 0.0
 
     def refresh(self) -> None:
         with self.store.database.lock:  # or a slower thread could put older rules back
             self._seen_at = time.monotonic()
             if (seen := self.store.settings_text(_WATCHED)) != self._seen:
-                stored = {key: json.loads(value) for key, value in seen}
+                stored = {key: json.loads(value) for key, value in zip(_WATCHED, seen, strict=True) if value}
                 self.rules, self.mounts = Rules(stored.get(SETTING)), stored.get("mounts")
                 self.backends, self._gated, self._seen = stored.get("backends"), bool(stored.get("gated")), seen
 

@@ -41,7 +41,7 @@ def require_room(rules: Rules, store: Store, stage: Stage) -> None:
     """Call inside the transaction. A step that frees room is let through, so that a full workspace can be emptied."""
     if stage.growth > 0 and store.steps.bytes_at(store.steps.head()) + stage.growth > rules.max_total:
         raise workspace_full(rules.max_total)
-    if stage.growth >= 0 and stage.chunks.has_new and store.database.bytes_in_use() > rules.max_database:
+    if stage.growth >= 0 and stage.chunks.has_new and store.database.uses_more_than(rules.max_database):
         raise history_full(rules.max_database)
 
 

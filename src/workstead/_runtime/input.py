@@ -4,6 +4,7 @@ import select
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from typing import IO, Final
 
 from workstead._errors import ClosedError, InvalidArgumentError
@@ -26,7 +27,7 @@ class Input:
         self._buffered = 0
         self._open = given == PIPE
         self._why_closed = "To write to a run, start it with stdin=workstead.PIPE."
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
         if given is None:
             return
         if isinstance(given, str | bytes | bytearray | memoryview):
@@ -36,12 +37,17 @@ class Input:
         elif not self._open:
             raise InvalidArgumentError("stdin takes bytes, text, a binary file, or workstead.PIPE.")
 
+    @cached_property
+    def _changed(self) -> threading.Condition:
+        """Most runs have no input. Ask for it only with the lock held."""
+        return threading.Condition(self._lock)
+
     def write(self, data: bytes | str) -> None:
         try:
             piece = _as_bytes(data)
         except TypeError:
             raise InvalidArgumentError(f"A run's input is bytes or text, not {type(data).__name__}.") from None
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(lambda: self._buffered < _BUFFER_BYTES or not self._open)
             if not self._open:
                 raise ClosedError(f"This run's input is closed. {self._why_closed}")
@@ -51,7 +57,7 @@ class Input:
                 self._changed.notify_all()
 
     def close(self, why: str = "close_stdin() ended it, so call that after the last write.") -> None:
-        with self._changed:
+        with self._lock:
             if self._open:
                 self._why_closed = why
             self._open = False
@@ -63,7 +69,7 @@ class Input:
         if not self._open and not self._pieces:
             return
         self.close("The run has ended or been killed: see its result().")
-        with self._changed:
+        with self._lock:
             self._pieces.clear()
 
     def read(self) -> bytes:
@@ -77,7 +83,7 @@ class Input:
             except Exception as error:
                 self.on_error(error)
                 return b""
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(lambda: self._pieces or not self._open)
             piece = self._pieces.popleft() if self._pieces else b""
             self._buffered -= len(piece)

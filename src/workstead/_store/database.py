@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import math
 import os
 import sqlite3
 import threading
@@ -17,6 +18,7 @@ from workstead._errors import BusyError, ClosedError, FormatError, file_error
 _BUSY_SECONDS = 120
 _WAL_BYTES_KEPT = 8 << 20
 _HEADROOM_BYTES = 8 << 20
+_UNWRITTEN_BYTES = 16 << 20  # several times the cache in which SQLite holds a transaction's newest pages
 _ROWS_AT_ONCE = 50
 PAGE_SIZE = 4096
 
@@ -111,14 +113,26 @@ class Database:
     def require_room(self, size: int) -> None:
         """Refuse new content that would leave too little of the disk to remove anything, which takes writes too."""
         try:
-            disk, stored = os.statvfs(self.path), self.path.stat().st_size
+            disk = os.statvfs(self.path)
+            # What is written takes room in the WAL, and again in the file, which may yet grow for earlier writes.
+            spare = _free_bytes(disk) - 2 * size - min(_HEADROOM_BYTES, disk.f_blocks * disk.f_frsize // 8)
+            if not disk.f_blocks or spare >= self._size_at_most():  # some file systems report no sizes
+                return
+            stored = self.path.stat().st_size
         except OSError as error:
             raise file_error(error.errno or errno.EIO, detail=f"the database of {self.name}") from None
-        # What is written takes room in the WAL, and again in the file, which may yet have to grow for earlier writes.
-        owed = max(0, self.query("PRAGMA page_count")[0][0] * PAGE_SIZE - stored)
-        headroom = min(_HEADROOM_BYTES, disk.f_blocks * disk.f_frsize // 8)
-        if disk.f_blocks and _free_bytes(disk) < 2 * size + owed + headroom:  # some file systems report no sizes
+        if spare < max(0, self.query("PRAGMA page_count")[0][0] * PAGE_SIZE - stored):
             raise file_error(errno.ENOSPC)
+
+    def uses_more_than(self, size: int) -> bool:
+        return self._size_at_most() > size and self.bytes_in_use() > size
+
+    def _size_at_most(self) -> float:
+        """Nearly always enough to know. Asking SQLite compiles a statement each time."""
+        try:
+            return os.stat(self.path).st_size + os.stat(f"{self.path}-wal").st_size + _UNWRITTEN_BYTES
+        except OSError:
+            return math.inf
 
     def bytes_in_use(self) -> int:
         pages: int = self.query("PRAGMA page_count")[0][0] - self.query("PRAGMA freelist_count")[0][0]

@@ -79,8 +79,7 @@ _empty_file = b""  # as this process first made it. Copying that costs a fractio
 def drafted(path: Path, name: str) -> Iterator[Database]:
     """An empty database at a path that nobody else knows yet. It has no journal, so give it up if anything fails."""
     global _empty_file
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(copied := _empty_file)
+    write_new(path, copied := _empty_file)
     if not copied:
         with closing(Database(path, name)) as database:
             database.script(_UNGUARDED + _EMPTY)
@@ -88,6 +87,11 @@ def drafted(path: Path, name: str) -> Iterator[Database]:
     with closing(Database(path, name)) as database:
         database.script(_UNGUARDED)
         yield database
+
+
+def write_new(path: Path, content: bytes) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(content)
 
 
 def finish(path: Path, name: str) -> None:

@@ -3,12 +3,13 @@
 import json
 import stat
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
 from workstead._errors import ConflictError
+from workstead._host.directory import sync
 from workstead._host.locks import FileLock
 from workstead._store import rows, schema
 from workstead._store.chunks import Chunks, pin
@@ -25,6 +26,10 @@ from workstead._store.states import States
 from workstead._store.steps import Head, StepRecord, Steps
 from workstead._store.touched import touched_between
 from workstead._store.tree import ROOT, Tree
+
+# Workspaces that are made alike start as copies of one file. Their first folders' times may be this much too early.
+_ALIKE_SECONDS = 60
+_last_made: tuple[object, float, bytes] = (None, 0.0, b"")
 
 
 class StaleError(Exception):
@@ -49,19 +54,26 @@ class Store:
             raise
 
     @staticmethod
-    def create(path: Path, name: str, directories: Iterable[bytes], settings: Mapping[str, Any]) -> None:
+    def create(path: Path, name: str, directories: Sequence[bytes], settings: Mapping[str, Any]) -> None:
         """Write a new database at a path that nobody else knows yet.
 
         Its revision 0 is the layers that `settings` name or, if they name none, `directories`.
         """
+        global _last_made
+        texts = [(key, json.dumps(value)) for key, value in settings.items()]
+        made_from, made_at, content = _last_made
+        if made_from == (directories, texts) and 0 <= time.time() - made_at < _ALIKE_SECONDS:
+            schema.write_new(path, content)
+            sync(path)
+            return
         with schema.drafted(path, name) as database:
             with database.transaction():
                 if not settings.get("layers"):
                     rows.write(_first_tree(database, directories), 0)
-                texts = [(key, json.dumps(value)) for key, value in settings.items()]
                 database.execute_many("INSERT INTO meta VALUES (?, ?)", texts)
             database.query("PRAGMA journal_mode = WAL")
         schema.finish(path, name)
+        _last_made = (directories, texts), time.time(), path.read_bytes()
 
     @property
     def layer_digests(self) -> list[str]:
@@ -149,9 +161,11 @@ class Store:
         found = self.database.query("SELECT value FROM meta WHERE key = ?", (key,))
         return json.loads(found[0][0]) if found else None
 
-    def settings_text(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    def settings_text(self, keys: tuple[str, ...]) -> tuple[str | None, ...]:
         """Several settings in one query, still as JSON, for a caller that only wants to know if they have changed."""
-        return self.database.query(f"SELECT key, value FROM meta WHERE key IN ({'?,' * (len(keys) - 1)}?)", keys)
+        each = ["(SELECT value FROM meta WHERE key = ?)"] * len(keys)  # `IN` would build a table of them
+        found: tuple[str | None, ...] = self.database.query(f"SELECT {', '.join(each)}", keys)[0]
+        return found
 
     def set_setting(self, key: str, value: Any) -> None:
         with self.database.transaction():
