@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from workstead._errors import Error, InvalidArgumentError
 from workstead._server.logs import this_request
 from workstead._wire.failures import Failure, describe, refusal
-from workstead._wire.values import dumps
+from workstead._wire.values import as_json, dumps
 
 HEARTBEAT_SECONDS = 5.0  # keeps proxies from cutting a quiet stream, and is when its token is checked again
 HEARTBEAT = b":\n\n"
@@ -30,6 +30,11 @@ class Failed:
 
 def reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(dumps(value), status, headers, "application/json")
+
+
+def plain_reply(value: Any) -> Response:
+    """For what is JSON's own types throughout, and so needs no walk."""
+    return Response(as_json(value), media_type="application/json")
 
 
 def warning_of(cautions: list[str]) -> dict[str, str]:

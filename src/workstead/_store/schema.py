@@ -105,7 +105,7 @@ def finish(path: Path, name: str) -> None:
 
 def check(database: Database) -> None:
     """Refuse a database that is not ours, or is newer than this code."""
-    [(application, version)] = database.query("SELECT * FROM pragma_application_id, pragma_user_version")
+    [(application,)], [(version,)] = database.query("PRAGMA application_id"), database.query("PRAGMA user_version")
     if application != APPLICATION_ID or version < 1:
         raise FormatError(f"The database of {database.name} is damaged or is not Workstead's. Restore a backup.")
     if version > FORMAT_VERSION:

@@ -12,7 +12,7 @@ from workstead._fs.changes import Change
 from workstead._runtime.result import Image, Result, Status
 from workstead._wire.calls import hints_of
 
-_as_json = json.JSONEncoder(separators=(",", ":")).encode
+as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RunResult:
 
 
 def dumps(value: Any) -> bytes:
-    return _as_json(encode(value)).encode()
+    return as_json(encode(value)).encode()
 
 
 def encode(value: Any) -> Any:

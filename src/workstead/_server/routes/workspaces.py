@@ -15,7 +15,7 @@ from workstead._history.step import step_of
 from workstead._home.names import Name
 from workstead._server.guards import backend_from
 from workstead._server.hosted import Hosted
-from workstead._server.replies import reply
+from workstead._server.replies import plain_reply, reply
 from workstead._server.routes.tools import tools_of
 from workstead._server.tokens import require_reach
 from workstead._server.visit import Body, Visit, Visiting, workspace_router
@@ -70,7 +70,7 @@ def _described(visit: Visit, ws: Hosted, with_tools: bool) -> Response:
     for backend in backends:
         backend.pop("toolchains", None)  # they are paths of the host
     tools, read_only_tools = (tools_of(visit, ws, only).schemas() if with_tools else None for only in (False, True))
-    return reply(Described(ws.name, backends, tools, read_only_tools, visit.service.settings.max_upload))
+    return plain_reply(vars(Described(ws.name, backends, tools, read_only_tools, visit.service.settings.max_upload)))
 
 
 @router.put("", response_model=Described)
