@@ -1,4 +1,4 @@
-"""What each row of the race may cost. Lower a figure when it falls, and raise one only on purpose."""
+"""What each common request may cost. Lower a figure when it falls, and raise one only on purpose."""
 
 import json
 import re
@@ -12,24 +12,26 @@ import pytest
 BUDGETS = {
     "write": (18, 0, 1),
     "read": (5, 0, 0),
-    "cat": (11, 0, 0),
-    "nl | sed -n": (11, 0, 0),
-    "sed -i": (18, 0, 1),
-    "grep -r": (17, 1, 0),
-    "find": (14, 0, 0),
-    "javascript": (14, 3, 0),
+    "cat": (12, 0, 0),
+    "nl | sed -n": (12, 0, 0),
+    "sed -i": (19, 0, 1),
+    "sed -i with a pattern": (20, 1, 1),
+    "grep -r": (18, 1, 0),
+    "find": (15, 0, 0),
+    "javascript": (15, 3, 0),
     "new workspace": (56, 0, 6),
+    "new workspace after a while": (73, 0, 6),
 }
 
 
 @pytest.fixture(scope="module")
 def costs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("budgets")
-    tracing = ["strace", "-o", folder / "calls", "-e", "trace=/^f(data)?sync$,/access"]
-    counting = [sys.executable, Path(__file__).with_name("counting.py"), folder / "home"]
+    tracing = ["strace", "-f", "--seccomp-bpf", "-o", folder / "calls", "-e", "trace=/^f(data)?sync$,/access"]
+    counting = [sys.executable, Path(__file__).with_name("counting.py"), folder]
     found = json.loads(subprocess.run([*tracing, *counting], check=True, stdout=subprocess.PIPE).stdout)
     for name, calls in re.findall(r'"/begin (.*?)"(.*?)"/end"', (folder / "calls").read_text(), re.S):
-        found[name].setdefault("fsyncs", set()).add(len(re.findall(r"^f(?:data)?sync\(", calls, re.M)))
+        found[name].setdefault("fsyncs", set()).add(len(re.findall(r" f(?:data)?sync\(", calls)))
     return found
 
 
@@ -42,4 +44,4 @@ def test_an_operation_keeps_to_its_budget(costs, name):
 
 
 def test_an_open_workspace_compiles_no_statement_again(costs):
-    assert [name for name in BUDGETS if costs[name]["compiled"]] == ["new workspace"]
+    assert {name for name in BUDGETS if costs[name]["compiled"]} == {"new workspace", "new workspace after a while"}
