@@ -41,7 +41,11 @@ def serving(home, *flags, env=None):
         assert not isinstance(found, int), log.read_text()
         served = Served(process, found[1], home, log)
         with served.http:
-            served.http.get("/healthz").raise_for_status()
+            try:
+                served.http.get("/healthz").raise_for_status()
+            except httpx.HTTPError as error:
+                error.add_note(log.read_text())
+                raise
             yield served
     finally:
         process.terminate()

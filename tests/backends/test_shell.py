@@ -132,10 +132,11 @@ def test_a_loop_of_appends_stores_only_its_result(ws, home):
 )
 def test_a_runaway_script_ends_and_the_next_one_works(ws, source):
     assert run(ws, source, timeout=1).exit_code != 0
-    assert run(ws, "echo ok | head").stdout == "ok\n"
+    assert run(ws, "echo ok | sort").stdout == "ok\n"
 
 
 def test_a_worker_that_passes_its_memory_cap_dies_alone(ws, monkeypatch):
+    run(ws, "true")  # loads the shell, which takes its largest file from the real cap
     _pool.pool.retire(0)
     monkeypatch.setattr(_pool, "WORKER_MEMORY", 96 << 20)
     ws.fs.write_bytes("big", b"line\n" * 6_000_000)
@@ -143,7 +144,7 @@ def test_a_worker_that_passes_its_memory_cap_dies_alone(ws, monkeypatch):
     _pool.pool.retire(0)
     assert (result.status, result.exit_code, result.changes) == ("lost", 125, [])
     assert "memory" in result.stderr and not ws.fs.exists("partial")
-    assert run(ws, "echo ok | head").stdout == "ok\n"
+    assert run(ws, "echo ok | sort").stdout == "ok\n"
 
 
 def test_a_file_too_large_for_it_is_an_error(ws):
@@ -172,8 +173,8 @@ def test_runs_queue_when_every_worker_is_busy(ws, monkeypatch):
     monkeypatch.setattr(_pool, "MOST_WORKERS", 1)
     hog = ws.runtime.exec("echo up; sleep 100", backend="shell")
     next(iter(hog))
-    assert run(ws, "echo late | head", timeout=0.2).status == "timed_out"
-    queued = ws.runtime.exec("echo late | head", backend="shell")
+    assert run(ws, "echo late | sort", timeout=0.2).status == "timed_out"
+    queued = ws.runtime.exec("echo late | sort", backend="shell")
     hog.kill()
     assert queued.result().stdout == "late\n"
 

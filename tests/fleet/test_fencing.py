@@ -180,6 +180,13 @@ def test_what_is_seen_after_a_doubtful_change_is_what_lasts(fleet, route):
     assert fleet.start().http.get(f"{AT}/timeline").json()["head"] == 0
 
 
+def test_a_node_outlasts_a_bucket_that_fails_as_it_joins(fleet):
+    failures = iter(range(7))  # more than one request's repeats
+    with fleet.bucket.failing(lambda request: request.is_for_leases and next(failures, None) is not None):
+        assert fleet.start().client.open("acme/w").fs.listdir() == []
+    assert next(failures, None) is None
+
+
 def test_a_run_does_not_start_unless_its_start_can_be_stored(fleet):
     node = fleet.start()
     (ws := node.client.open("acme/w")).run("true", backend="container")

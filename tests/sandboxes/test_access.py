@@ -106,6 +106,13 @@ def test_a_keys_limits_hold_inside(sandbox, server, project):
             call()
 
 
+def test_a_refusal_reaches_an_sdk_that_is_still_sending(sandbox, server, project):
+    reader = Sandbox.connect(sandbox.sandbox_id, api_key=server.new_token(project=project, read_only=True))
+    for size in [1, 300_000] * 100:
+        with pytest.raises(e2b.SandboxException, match="only read"):
+            reader.files.write("a", "x" * size)
+
+
 def test_an_agents_key_cannot_open_the_network_or_resize(create, server, project):
     key = server.new_token(project=project)
     sandbox = create(api_key=key, allow_internet_access=False)

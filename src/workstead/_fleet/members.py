@@ -52,8 +52,15 @@ class Members:
     def beat(self) -> float:
         return min(self.lease.member.lease / _BEATS_A_LEASE, _LONGEST_BEAT)
 
-    def join(self) -> None:
-        self._beat()
+    def join(self, patience: float) -> None:
+        give_up = time.monotonic() + patience
+        while True:
+            try:
+                self._beat()
+                break
+            except UnconfirmedError:
+                if time.monotonic() > give_up:
+                    raise
         self._thread.start()
 
     def announce_drain(self) -> None:

@@ -7,6 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workstead._server.e2b.access import Doorkeeper, is_for_e2b
 from workstead._server.e2b.failures import unsupported
+from workstead._server.e2b.hearing_out import hearing_out
 from workstead._server.e2b.protocol import invalid
 from workstead._server.e2b.routes import control, copies, files, filesystem, process
 from workstead._server.gatekeeper import cause_of
@@ -32,7 +33,10 @@ class E2bDoor:
             e2b.include_router(module.router)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._app if is_for_e2b(scope) else self._others)(scope, receive, send)
+        if is_for_e2b(scope):
+            await self._app(scope, *hearing_out(scope, receive, send))
+        else:
+            await self._others(scope, receive, send)
 
 
 async def _refused_by_framework(request: Request, error: HTTPException) -> Response:

@@ -84,7 +84,7 @@ class Node:
         self.members.on_beat = on_beat
         self.cache.holdings.on_change = lambda holding: soon(self._attend, holding)
         async with Porter(self, app).serving(*self._listening):
-            await at_once(self.members.join)
+            await at_once(lambda: self.members.join(_PATIENCE_AT_THE_START))
             logging.getLogger("workstead.server").info("Joined %s as the node %s.", self.bucket.url, self.members.id)
             chores = [asyncio.create_task(self._keep_tidy()), at_once(self.cache.clear_workbenches)]
             try:

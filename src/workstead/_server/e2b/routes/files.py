@@ -52,7 +52,6 @@ async def write_files(
     content_encoding: Annotated[str, Header()] = "identity",
 ) -> Response:
     if any(name.startswith("x-metadata-") for name in request.headers):
-        await anext(pieces_of(request), b"")  # an SDK that is answered while it still sends may lose the answer
         raise unsupported("metadata on files", "Extended attributes are not kept, so nothing was written.")
     if content_encoding not in ("identity", "gzip"):
         raise E2bError(400, "Content-Encoding is gzip, or absent.")
