@@ -253,8 +253,7 @@ class Execution:
             if not (stored := stored_result(self._ledger.store, job.id)):
                 return self._unsaved(job, "lost", str(error))
             changes = stored.changes
-        vars(result).update(changes=changes, duration=time.monotonic() - self._began)  # nobody else has it yet
-        return result
+        return replace(result, changes=changes, duration=time.monotonic() - self._began)
 
     def _commit_stage(self, job: Job, result: Result) -> list[Change]:
         stage = job._view.stage

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Generic, TypeVar
@@ -78,36 +78,25 @@ class _Line:
         self._project = project
         self._lines = lines
         self._present = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
-        self._at_work = 0
+        self._room = asyncio.Semaphore(_THREADS_A_PROJECT)
 
     async def __aenter__(self) -> None:
         if self._present >= _WAITING_A_PROJECT:
             raise refusal("rate_limited", f"The project {self._project} has too many requests waiting. Slow down.")
         self._lines[self._project] = self
         self._present += 1
-        if self._at_work < _THREADS_A_PROJECT:
-            self._at_work += 1
-            return
-        self._waiting.append(called := asyncio.get_running_loop().create_future())
         try:
-            await called
-        except asyncio.CancelledError:
-            self._leave(had_a_place=called.done() and not called.cancelled())
+            await self._room.acquire()
+        except BaseException:
+            self._leave()
             raise
 
     async def __aexit__(self, *error: object) -> None:
-        self._leave(had_a_place=True)
+        self._room.release()
+        self._leave()
 
-    def _leave(self, *, had_a_place: bool) -> None:
+    def _leave(self) -> None:
         self._present -= 1
-        if had_a_place:
-            while self._waiting and self._waiting[0].cancelled():
-                self._waiting.popleft()
-            if self._waiting:
-                self._waiting.popleft().set_result(None)
-            else:
-                self._at_work -= 1
         if not self._present:
             del self._lines[self._project]
 

@@ -1,6 +1,5 @@
 """One line on stderr for each request and event: JSON, or for a terminal, words."""
 
-import json
 import logging
 import re
 import sys
@@ -14,11 +13,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from workstead._fs.mounts.urls import without_secrets
+from workstead._wire.values import as_json
 
 _LONGEST_TEXT = 16 << 10
 _SECRETS = re.compile(r"wst_[0-9a-f]+|(?<=\S)\?[^\s\"']+")  # a token, or a query
 _SOURCE_FOLDER = re.compile(r'(?<=File ")[^"]*/(?=[^/"]+/[^/"]+")')
-_as_json = json.JSONEncoder(separators=(",", ":")).encode  # in ASCII, so that nothing can end a line
 
 Fields = dict[str, Any]
 this_request: ContextVar[Fields | None] = ContextVar("request", default=None)  # its line, as far as it is known
@@ -58,7 +57,7 @@ class Lines(logging.Handler):
         """A request's line comes straight here, since `logging` would cost several times as much."""
         now = time.time()
         at = f"{_second(int(now))}.{int(now % 1 * 1000):03}Z"
-        line = _in_words(at, level, fields) if self._is_for_a_person else _as_json({"at": at, "level": level, **fields})
+        line = _in_words(at, level, fields) if self._is_for_a_person else as_json({"at": at, "level": level, **fields})
         assert self.lock
         with self.lock, suppress(OSError, ValueError):  # a full disk or a closed pipe must not fail the request
             self._stream.write(f"{line}\n")

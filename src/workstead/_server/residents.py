@@ -82,8 +82,7 @@ class Residents:
         With `up_to_date`, one that was opened under other backends or mounts is left to finish its work.
         """
         while True:
-            if name in self._barred:
-                await self.unbarred(name)
+            await self.unbarred(name)
             found = None if afresh else self._current.get((name, occupant))
             resident = found or self._admit(name, occupant, open, afresh)
             resident.leases += 1

@@ -10,7 +10,6 @@ from typing import Any, get_type_hints
 from fastapi import APIRouter, Request, params
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workstead._home.names import Name
@@ -58,7 +57,7 @@ class Shortcuts:
     ) -> None:
         scope["route"], request = shortcut.route, Request(scope, receive)
         if shortcut.body:
-            content = await body_from(receive)
+            content = await request.body()
             try:
                 if content and header(scope, b"content-type") != "application/json":
                     raise ValueError
@@ -74,15 +73,6 @@ class Shortcuts:
         visit = Visit(request, Name.parse(f"{given.pop('project')}/{given.pop('name')}"))
         response = await shortcut.route.endpoint(visit=visit, **given)
         await response(scope, receive, send)
-
-
-async def body_from(receive: Receive) -> bytes:
-    pieces = []
-    while (message := await receive())["type"] == "http.request":
-        pieces.append(message.get("body", b""))
-        if not message.get("more_body"):
-            return b"".join(pieces)
-    raise ClientDisconnect
 
 
 def replaying(content: bytes, receive: Receive) -> Receive:

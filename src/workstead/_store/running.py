@@ -41,11 +41,7 @@ class Running:
 
     def remove(self, id: str) -> None:
         with self._database.transaction(durable=False):
-            self.remove_within(id)
-
-    def remove_within(self, id: str) -> None:
-        """Inside a transaction."""
-        self._database.query("DELETE FROM runs WHERE id = ?", (id,))
+            self._database.query("DELETE FROM runs WHERE id = ?", (id,))
 
     def all(self) -> list[Started]:
         return [Started(*row) for row in self._database.query("SELECT * FROM runs ORDER BY at")]

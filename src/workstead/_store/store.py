@@ -153,7 +153,7 @@ class Store:
             added = self.steps.add(step, head + 1, changed=stage.changed, growth=stage.growth)
             self._familiar = familiar.after(added, stage.nodes, stage.entries)
             if step.op == "run" and not step.is_checkpoint:
-                self.running.remove_within(step.id)
+                self.running.remove(step.id)
         stage.chunks.settle()
         return head + 1
 

@@ -12,7 +12,7 @@ from workstead._fs.changes import Change
 from workstead._runtime.result import Image, Result, Status
 from workstead._wire.calls import hints_of
 
-as_json = json.JSONEncoder(separators=(",", ":")).encode
+as_json = json.JSONEncoder(separators=(",", ":")).encode  # in ASCII, so that nothing can end a line of the log
 
 
 @dataclass(frozen=True)

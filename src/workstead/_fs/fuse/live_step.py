@@ -94,7 +94,7 @@ class LiveStep:
         self._unsealed.add(file)
         if self._unmeasured > _MOST_EDITED_CHUNKS:  # files that come and go take room too, and pass no other quota
             most = self.ledger.authority.rules.max_database
-            if self.ledger.store.database.bytes_in_use() > most:
+            if self.ledger.store.database.uses_more_than(most):
                 self.over_quota = history_full(most)
                 raise self.view().warden.deny("write", self.over_quota)
             self._unmeasured = 0

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import Receive, Scope
 
 from workstead._errors import AccessError, InvalidArgumentError
@@ -15,10 +16,11 @@ from workstead._server.e2b.access import is_for_e2b, key_in, sandbox_named_in
 from workstead._server.e2b.creation import new_name
 from workstead._server.e2b.records import id_of, name_of
 from workstead._server.gatekeeper import secret_of
+from workstead._server.headers import header
 from workstead._server.previews.messages import secret_in
 from workstead._server.routes.cloning import LOG
 from workstead._server.routes.workspaces import Opening
-from workstead._server.shortcuts import body_from, replaying
+from workstead._server.shortcuts import replaying
 from workstead._server.tokens import key_of, key_of_secret, require_reach
 from workstead._wire.tokens import Token
 
@@ -76,10 +78,10 @@ async def target_of(node: "Node", scope: Scope) -> Target | None:
 
 async def unless_only_opening(target: Target, scope: Scope, receive: Receive) -> tuple[Target, Receive]:
     """A `PUT` says in its body whether it may create. If not, claiming the name would only leave a head behind."""
-    size = int(Headers(scope=scope).get("content-length", 0))
+    size = int(header(scope, b"content-length", "0"))
     if (scope.get("method"), target.needs) != ("PUT", "nothing") or not 0 < size <= _LONGEST_OPENING:
         return target, receive
-    content = await body_from(receive)
+    content = await Request(scope, receive).body()
     with suppress(ValueError):
         if not Opening.model_validate_json(content).create:
             target = target._replace(needs="database")

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -96,11 +96,8 @@ async def start_run(
         starting = partial(visit.do, "write", lambda ws: start(visit, ws, body, id, follower))
     else:
         starting = partial(visit.do_and_go_on, "write", lambda ws: _start_here(visit, ws, body, id))
-    if id is None:
+    async with nullcontext() if id is None else _keyed.setdefault((visit.name, id), asyncio.Lock()):
         kept = await visit.service.runs.in_turn(visit.name.project, starting)
-    else:
-        async with _keyed.setdefault((visit.name, id), asyncio.Lock()):
-            kept = await visit.service.runs.in_turn(visit.name.project, starting)
     if follower:
         return Streamed(_events(visit, kept, follower))
     answer = await _answer(visit, kept, wait)
